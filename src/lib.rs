@@ -25,12 +25,42 @@ pub mod step_stats;
 pub mod vulkan;
 
 pub use gpuscope_analysis::Report;
-pub use gpuscope_host::{Activity, Scope, annotation, function_scope, instant, scope};
+pub use gpuscope_host::{
+    Activity, InScope, Scope, ScopeHandle, Scoped, ToArg, annotation, function_scope, instant,
+    label, scope,
+};
+/// Makes each call of a function or method a scope, named `module::function` or `Type::method`.
+///
+/// ```
+/// #[gpuscope::profile]
+/// fn forward() {}
+///
+/// #[gpuscope::profile(level: 2, "decode", tokens = prompt.len())]
+/// async fn generate(prompt: &str) {}
+/// ```
+///
+/// It takes the settings, name and arguments of [`scope!`], each optional. An async function's scope
+/// is open only while it is polled, as with [`InScope::in_scope`], and lies inside the scopes of its
+/// first poll. It cannot have `sync`.
+pub use gpuscope_macros::profile;
 pub use gpuscope_session::{
     Context, DeviceType, Error, Options, Origin, Overflow, Profiler, ProfilerError, Sink, sync_gpu,
 };
 pub use gpuscope_trace::{FileError, FileErrorKind, Trace, TracerState, TracerStatus};
 pub use session::Session;
+
+/// Makes the spans of the `tracing` crate scopes, so that they get GPU time.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// let subscriber = tracing_subscriber::registry().with(gpuscope::tracing::layer());
+/// subscriber.init();
+/// ```
+#[cfg(feature = "tracing")]
+pub mod tracing {
+    pub use gpuscope_host::tracing::{ScopeLayer, layer};
+}
 
 /// The rows of a [`Report`], and the options it can be made with.
 pub mod report {
@@ -52,5 +82,7 @@ struct Manual;
 /// For gpuscope's own command and injected library. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use gpuscope_host::__profile as profile;
+
     pub use crate::session::built_in_tracers;
 }

@@ -117,9 +117,10 @@ rows! {
     pub struct ScopeRow {
         /// Where it is in the tree.
         pub path: ScopePath,
-        /// How often the host entered it. A debug label is never entered.
+        /// How often the host entered it. A debug label is never entered, and neither a future's
+        /// later polls nor a scope carried to another thread count again.
         pub count: u64,
-        /// The host time spent in it.
+        /// The host time spent in it, summed over threads.
         pub host_ns: u64,
         /// The kernels it caused, with those of the scopes beneath it.
         pub kernels: u64,

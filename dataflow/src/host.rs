@@ -1,6 +1,6 @@
 //! Writes events and runs as host events, for a session or an NVTX tool.
 
-use gpuscope_host::{Arg, ArgValue, Name, NameId, Scope, instant_at};
+use gpuscope_host::{Arg, ArgValue, Name, NameId, Scope, instant_at, open_scope};
 use gpuscope_journal::names;
 use gpuscope_trace::graph::{Tag, key};
 
@@ -57,7 +57,7 @@ impl Keys {
             timestamp::UNSET => &head[..1],
             _ => &head,
         };
-        Scope::open(Name::Id(node.name), false, args)
+        open_scope(Name::Id(node.name), false, args)
     }
 
     #[inline(always)]

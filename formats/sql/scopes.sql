@@ -4,7 +4,7 @@ WITH own AS (
     SELECT
         scope_path || ' > ' AS names,
         scope_depth,
-        sum(CASE WHEN kind = 'scope' THEN 1 ELSE 0 END) AS count,
+        sum(CASE WHEN kind <> 'scope' OR args LIKE '%"scope_continued":%' THEN 0 ELSE 1 END) AS count,
         sum(CASE WHEN kind = 'scope' THEN duration_ns ELSE 0 END) AS host_ns,
         sum(CASE WHEN kind = 'kernel' THEN 1 ELSE 0 END) AS kernels,
         sum(CASE WHEN kind = 'kernel' THEN duration_ns ELSE 0 END) AS kernel_ns,

@@ -22,42 +22,41 @@ impl Activity {
     #[inline]
     pub fn start(name: &str) -> Self {
         if is_on(1) {
-            Self::open(Name::Text(name), &[])
+            open_activity(Name::Text(name), &[])
         } else {
-            Self::from_bits(0)
+            activity_from_bits(0)
         }
     }
 
     /// Ends it now, as dropping it does.
     pub fn end(self) {}
+}
 
-    #[doc(hidden)]
-    pub fn open(name: Name<'_>, args: &[Arg<'_>]) -> Self {
-        let activity = local::record(|local| {
-            let (name, id) = (name.resolve(&mut local.names), local.fresh_id());
-            let forwarded = local
-                .forwarder()
-                .and_then(|forwarder| forwarder.start_range(name, args));
-            let is_written = local.emit(HostKind::Activity, name, Span::Open(ticks()), id, args);
-            let id = if is_written { id } else { 0 };
-            Self { id, forwarded }
-        });
-        activity.unwrap_or(Self::from_bits(0))
-    }
+/// Starts an activity that the caller has found to be on.
+pub fn open_activity(name: Name<'_>, args: &[Arg<'_>]) -> Activity {
+    let activity = local::record(|local| {
+        let (name, id) = (name.resolve(&mut local.names), local.fresh_id());
+        let forwarded = local
+            .forwarder()
+            .and_then(|forwarder| forwarder.start_range(name, args));
+        let is_written = local.emit(HostKind::Activity, name, Span::Open(ticks()), id, args);
+        let id = if is_written { id } else { 0 };
+        Activity { id, forwarded }
+    });
+    activity.unwrap_or(activity_from_bits(0))
+}
 
-    /// For a copy of gpuscope that does not forward.
-    #[doc(hidden)]
-    pub fn into_bits(self) -> u64 {
-        std::mem::ManuallyDrop::new(self).id
-    }
+/// A running activity as a number, or 0. For a copy of gpuscope that does not forward.
+pub fn activity_into_bits(activity: Activity) -> u64 {
+    std::mem::ManuallyDrop::new(activity).id
+}
 
-    #[doc(hidden)]
-    #[inline]
-    pub fn from_bits(id: u64) -> Self {
-        Self {
-            id,
-            forwarded: None,
-        }
+/// Undoes [`activity_into_bits`].
+#[inline]
+pub fn activity_from_bits(id: u64) -> Activity {
+    Activity {
+        id,
+        forwarded: None,
     }
 }
 

@@ -6,19 +6,31 @@ use std::sync::Arc;
 
 use gpuscope_journal::ArgValue;
 
-/// A value that keeps its type in the trace.
+/// A type that can be an argument of a scope: an integer of up to 64 bits, a float, `bool`, text,
+/// or a reference or smart pointer to one.
+///
+/// It is for bounds in generic code. It cannot be implemented outside gpuscope: pass a number or
+/// text that stands for your type.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument of a scope",
     note = "arguments are integers, floats, `bool` or text; `format!` runs only while recording"
 )]
-pub trait ToArg {
-    /// The value as the trace stores it.
+pub trait ToArg: Sealed {}
+
+pub trait Sealed {
     fn to_arg(&self) -> ArgValue<'_>;
+}
+
+/// The value as the trace stores it.
+#[inline(always)]
+pub fn to_arg<T: ToArg + ?Sized>(value: &T) -> ArgValue<'_> {
+    value.to_arg()
 }
 
 macro_rules! scalars {
     ($($variant:ident($wide:ty): $($type:ty),*;)*) => {$($(
-        impl ToArg for $type {
+        impl ToArg for $type {}
+        impl Sealed for $type {
             #[inline(always)]
             fn to_arg(&self) -> ArgValue<'_> {
                 ArgValue::$variant(*self as $wide)
@@ -34,7 +46,8 @@ scalars! {
     Bool(bool): bool;
 }
 
-impl ToArg for str {
+impl ToArg for str {}
+impl Sealed for str {
     #[inline(always)]
     fn to_arg(&self) -> ArgValue<'_> {
         ArgValue::Str(self)
@@ -43,7 +56,8 @@ impl ToArg for str {
 
 macro_rules! pointers {
     ($([$($generics:tt)*] $type:ty,)*) => {$(
-        impl<$($generics)*> ToArg for $type {
+        impl<$($generics)*> ToArg for $type {}
+        impl<$($generics)*> Sealed for $type {
             #[inline(always)]
             fn to_arg(&self) -> ArgValue<'_> {
                 (**self).to_arg()

@@ -18,17 +18,7 @@ use crate::{Name, local};
 #[macro_export]
 macro_rules! function_scope {
     ($($key:ident = $value:expr),* $(,)?) => {
-        let _scope = if $crate::is_on(1) {
-            fn __gpuscope_here() {}
-            static __GPUSCOPE_FUNCTION: $crate::FunctionSite = $crate::FunctionSite::new();
-            $crate::Scope::open(
-                __GPUSCOPE_FUNCTION.name(::core::any::type_name_of_val(&__gpuscope_here)),
-                false,
-                $crate::__args!($($key = $value),*),
-            )
-        } else {
-            $crate::Scope::OFF
-        };
+        let _scope = $crate::__profile!(scope $($key = $value),*);
     };
 }
 

@@ -51,6 +51,8 @@ pub(crate) struct State {
 pub(crate) struct Recorder {
     pub journal: Arc<Journal>,
     pub level: u32,
+    /// False if scopes are only to name GPU work.
+    pub wants_events: bool,
     /// False while it is armed.
     pub is_enabled: bool,
     /// The ticks at which it was last enabled, or 0.

@@ -1,6 +1,8 @@
 //! One thread's recorder, and its fast paths, which touch only that thread's memory.
 
+mod nesting;
 mod slow;
+mod visits;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -54,6 +56,7 @@ pub(crate) struct Local {
     pub names: names::Cache,
     pub tallies: Tallies,
     forwarder: Option<Forwarder>,
+    visits: Vec<visits::Visit>,
     generation: u64,
     is_stacking: bool,
     journal: Option<Arc<Journal>>,
@@ -77,6 +80,7 @@ impl Local {
             names: names::Cache::new(),
             tallies: Tallies::new(),
             forwarder: None,
+            visits: Vec::new(),
             generation: 0,
             is_stacking: false,
             journal: None,
@@ -112,17 +116,6 @@ impl Local {
     /// Opens a scope that no guard holds, even while scopes are off.
     pub fn push_by_hand(&mut self, name: NameId) {
         self.open_slowly(name, &[], true);
-    }
-
-    /// Closes the innermost scope.
-    pub fn pop_by_hand(&mut self) {
-        let stacked = self.frames().last().map(|frame| frame.id);
-        let forwarded = self
-            .forwarder()
-            .and_then(|forwarder| forwarder.open_ids().last().copied());
-        if let Some(id) = stacked.max(forwarded) {
-            self.close_slowly(id);
-        }
     }
 
     /// The link to the NVTX tool, if one is attached.

@@ -50,13 +50,13 @@ macro_rules! __event {
     };
     (scope [$level:expr] [$sync:expr] $name:expr $(, $key:ident = $value:expr)* $(,)?) => {
         if $crate::is_on($level) {
-            $crate::Scope::open(
+            $crate::open_scope(
                 $crate::Name::Id($crate::__name!($name)),
                 $sync,
                 $crate::__args!($($key = $value),*),
             )
         } else {
-            $crate::Scope::OFF
+            $crate::no_scope()
         }
     };
     (instant [$level:expr] [] $name:expr $(, $key:ident = $value:expr)* $(,)?) => {
@@ -82,6 +82,57 @@ macro_rules! __name {
 #[macro_export]
 macro_rules! __args {
     ($($key:ident = $value:expr),*) => {
-        &[$(($crate::__name!(::core::stringify!($key)), $crate::ToArg::to_arg(&$value))),*]
+        &[$(($crate::__name!(::core::stringify!($key)), $crate::to_arg(&$value))),*]
+    };
+}
+
+/// Reads the input of `#[profile]`. It gives a function's guard, or an async function's site.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __profile {
+    (@scope [$level:expr] [$sync:expr] $name:block $($key:ident = $value:expr),*) => {
+        if $crate::is_on($level) {
+            $crate::open_scope($name, $sync, $crate::__args!($($key = $value),*))
+        } else {
+            $crate::no_scope()
+        }
+    };
+    (@future [$level:expr] $sync:tt $name:block $($key:ident = $value:expr),*) => {{
+        #[allow(unused_mut)]
+        let mut site = $crate::AsyncSite::new($level, || $name);
+        $(if $crate::is_on($level) {
+            site.set(::core::stringify!($key), $crate::to_arg(&$value));
+        })*
+        site
+    }};
+    ($kind:ident $old:tt [$sync:expr] level: $level:expr $(, $($rest:tt)*)?) => {
+        $crate::__profile!($kind [$level] [$sync] $($($rest)*)?)
+    };
+    (scope [$level:expr] $old:tt sync: $sync:expr $(, $($rest:tt)*)?) => {
+        $crate::__profile!(scope [$level] [$sync] $($($rest)*)?)
+    };
+    (future [$level:expr] $old:tt sync: $($rest:tt)*) => {
+        ::core::compile_error!("`sync` would block the executor; an async function cannot have it")
+    };
+    ($kind:ident [$level:expr] $sync:tt $name:literal $(, $key:ident = $value:expr)* $(,)?) => {
+        $crate::__profile!(
+            @$kind [$level] $sync { $crate::Name::Id($crate::__name!($name)) } $($key = $value),*
+        )
+    };
+    ($kind:ident [$level:expr] $sync:tt $($key:ident = $value:expr),* $(,)?) => {
+        $crate::__profile!(@$kind [$level] $sync {
+            fn __gpuscope_here() {}
+            static __GPUSCOPE_FUNCTION: $crate::FunctionSite = $crate::FunctionSite::new();
+            __GPUSCOPE_FUNCTION.name(::core::any::type_name_of_val(&__gpuscope_here))
+        } $($key = $value),*)
+    };
+    ($kind:ident [$level:expr] $($rest:tt)*) => {
+        ::core::compile_error!(
+            "expected settings, a name and arguments, in that order and each optional, as in \
+             `#[profile(level: 2, \"name\", key = value)]`"
+        )
+    };
+    ($kind:ident $($input:tt)*) => {
+        $crate::__profile!($kind [1] [false] $($input)*)
     };
 }

@@ -28,12 +28,6 @@ pub struct Scope {
 }
 
 impl Scope {
-    #[doc(hidden)]
-    pub const OFF: Self = Self {
-        id: 0,
-        not_send: PhantomData,
-    };
-
     /// Opens a scope of level 1 whose name is known only at run time.
     ///
     /// Names are kept for the life of the process, up to a million. Put what varies without end,
@@ -41,34 +35,40 @@ impl Scope {
     #[inline]
     pub fn enter(name: &str) -> Self {
         if is_on(1) {
-            Self::open(Name::Text(name), false, &[])
+            open_scope(Name::Text(name), false, &[])
         } else {
-            Self::OFF
+            no_scope()
         }
     }
 
-    /// Its name, while it is on this thread's stack.
-    #[doc(hidden)]
-    pub fn name(&self) -> Option<Name<'static>> {
-        local::with(|local| {
-            let frame = local.frames().iter().rfind(|frame| frame.id == self.id)?;
-            Some(Name::Id(frame.name))
-        })?
-    }
-
-    #[doc(hidden)]
     #[inline(always)]
-    pub fn open(name: Name<'_>, sync: bool, args: &[Arg<'_>]) -> Self {
-        let id = match name {
-            Name::Id(name) if args.is_empty() => open_plain(name),
-            Name::Text(name) if args.is_empty() => open_named(name),
-            _ => open(name, args),
-        };
-        Self {
-            id: if sync { id | SYNC } else { id },
-            not_send: PhantomData,
-        }
+    pub(crate) const fn with_id(id: u64) -> Self {
+        let not_send = PhantomData;
+        Self { id, not_send }
     }
+}
+
+/// The guard of a scope that is off.
+#[inline(always)]
+pub const fn no_scope() -> Scope {
+    Scope::with_id(0)
+}
+
+/// Opens a scope that the caller has found to be on.
+#[inline(always)]
+pub fn open_scope(name: Name<'_>, sync: bool, args: &[Arg<'_>]) -> Scope {
+    let id = match name {
+        Name::Id(name) if args.is_empty() => open_plain(name),
+        Name::Text(name) if args.is_empty() => open_named(name),
+        _ => open(name, args),
+    };
+    Scope::with_id(if sync { id | SYNC } else { id })
+}
+
+/// Closes a scope that does not wait for the GPU. Those open inside it go on outside it.
+pub fn close_from_under(scope: Scope) {
+    let id = std::mem::ManuallyDrop::new(scope).id;
+    local::with(|local| local.close_from_under(id));
 }
 
 /// The commonest forms are kept out of line, so that a call site stays a few instructions.

@@ -14,6 +14,22 @@ pub(crate) struct Frame {
     pub record: Record,
 }
 
+impl Frame {
+    pub fn open(&self) -> Open {
+        Open {
+            id: self.id,
+            name: self.name,
+        }
+    }
+}
+
+/// As much of an open scope as it takes to open it again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Open {
+    pub id: u64,
+    pub name: NameId,
+}
+
 /// What the journal has of an open scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Record {

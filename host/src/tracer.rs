@@ -29,7 +29,9 @@ impl Profiler for HostTracer {
             state.enable(true);
             state.recorder = Some(Recorder {
                 journal: Arc::clone(context.journal()),
-                level: context.host_level(),
+                // GPU work is charged to scopes even where no host events are wanted.
+                level: context.host_level().max(context.device_level().min(1)),
+                wants_events: context.host_level() > 0,
                 is_enabled: false,
                 enabled_at: 0,
             });

@@ -9,7 +9,10 @@ use std::ptr::null;
 use std::sync::atomic::Ordering;
 
 use gpuscope_host::nvtx::abi::{CALLBACKS_TABLE, Callbacks, FunctionSlot, GetExportTable, core};
-use gpuscope_host::{Activity, Scope, instant, name_thread};
+use gpuscope_host::{
+    activity_from_bits, activity_into_bits, instant, name_thread, no_scope, open_activity,
+    open_scope,
+};
 use libc::wchar_t;
 
 use self::event::{Attributes, Event, Text};
@@ -128,17 +131,17 @@ unsafe extern "C" fn range_start<E: Event>(event: E) -> u64 {
 unsafe extern "C" fn domain_range_start<E: Event>(domain: Handle, event: E) -> u64 {
     let activity = enter(None, || {
         // SAFETY: passed on as received.
-        agent::wants_event().then(|| unsafe { event.read(domain, Activity::open) })
+        agent::wants_event().then(|| unsafe { event.read(domain, open_activity) })
     });
     activity
-        .map(Activity::into_bits)
+        .map(activity_into_bits)
         .filter(|&id| id != 0)
         .unwrap_or(UNRECORDED)
 }
 
 extern "C" fn range_end(range: u64) {
     if range != UNRECORDED {
-        enter((), || Activity::from_bits(range).end());
+        enter((), || activity_from_bits(range).end());
     }
 }
 
@@ -156,8 +159,8 @@ unsafe extern "C" fn domain_range_push<E: Event>(domain: Handle, event: E) -> c_
     let level = enter(None, || {
         // SAFETY: passed on as received.
         let scope = agent::wants_event()
-            .then(|| unsafe { event.read(domain, |name, args| Scope::open(name, false, args)) });
-        ranges::push(domain, scope.unwrap_or(Scope::OFF))
+            .then(|| unsafe { event.read(domain, |name, args| open_scope(name, false, args)) });
+        ranges::push(domain, scope.unwrap_or(no_scope()))
     });
     level.unwrap_or(UNTRACKED)
 }

@@ -26,7 +26,7 @@ pub use header::Tally;
 pub use journal::{Config, DeviceId, DeviceInfo, Journal};
 pub use names::{NameId, PathId, Place};
 pub use notes::ClockPoint;
-pub use record::{Arg, ArgValue, DeviceWork, HostRecord, MAX_DEPTH, Owner, Span};
+pub use record::{Arg, ArgValue, DeviceWork, HostRecord, MAX_DEPTH, MAX_TEXT_BYTES, Owner, Span};
 pub use store::{Lane, Retention};
 pub use timeline::Timeline;
 pub use writer::{Slot, Writer};

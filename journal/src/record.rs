@@ -30,7 +30,7 @@ pub(crate) const HOST_WORDS: usize = 4;
 pub(crate) const END_WORD: usize = 2;
 pub(crate) const WORK_WORDS: usize = 12;
 /// Longer text in an argument or a thread's name is cut.
-pub(crate) const MAX_TEXT_BYTES: usize = 1024;
+pub const MAX_TEXT_BYTES: usize = 1024;
 /// With an owner record before it, the longest host record fits the smallest chunk.
 pub(crate) const MAX_HOST_WORDS: usize = 370;
 

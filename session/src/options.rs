@@ -134,7 +134,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Keeps the scopes of this level or lower; 0 turns the host tracer off. The default is 2.
+    /// Keeps the scopes of this level or lower. The default is 2. With 0 the trace has no host
+    /// events, and GPU work is still charged to the scopes of level 1.
     pub fn host_level(mut self, level: u32) -> Self {
         self.settings.host_level = level;
         self

@@ -5,7 +5,7 @@ use gpuscope::{Error, Scope, scope};
 use crate::{alone, host_only, outline, start, traced};
 
 /// Whether `body` ran to its end in a forked child.
-fn succeeds_in_child(body: impl FnOnce()) -> bool {
+pub fn succeeds_in_child(body: impl FnOnce()) -> bool {
     // SAFETY: the child runs only gpuscope and the allocator, which are what is being tested.
     let pid = unsafe { libc::fork() };
     if pid == 0 {

@@ -6,9 +6,13 @@ mod fixed;
 mod fixed_files;
 mod fork;
 mod graphs;
+mod profile;
 mod profilers;
 mod scopes;
 mod session;
+#[cfg(feature = "tracing")]
+mod spans;
+mod tasks;
 mod tensorflow;
 
 use std::time::Instant;
@@ -39,6 +43,15 @@ fn traced(options: Options, body: impl FnOnce(&Session)) -> Trace {
 
 fn losses(trace: &Trace) -> Vec<(&str, u64)> {
     TraceData::of(trace).losses.iter().collect()
+}
+
+/// Each scope of the report with its number of calls, by path.
+fn calls(trace: &Trace) -> Vec<String> {
+    let scopes = gpuscope::Report::new(trace).scopes.into_iter();
+    let rows = scopes.map(|row| format!("{} {}", row.path.names().join("/"), row.count));
+    let mut rows = Vec::from_iter(rows);
+    rows.sort();
+    rows
 }
 
 fn kernel_paths(trace: &Trace) -> Vec<String> {

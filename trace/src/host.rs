@@ -3,6 +3,10 @@
 use crate::columns::columns;
 use crate::{ArgsId, PathId, ProcessId, StrId};
 
+/// The argument of a scope that goes on from an earlier one: a later poll of a future, or a scope
+/// that was carried to another thread. It has host time, and is no new call.
+pub const CONTINUED: &str = "scope_continued";
+
 /// A profiled process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Process {

@@ -34,7 +34,7 @@ pub use builder::TraceBuilder;
 pub use device::{Counter, Device, DeviceEvent, DeviceEvents, Place, Stream, WorkFlags, WorkKind};
 pub use error::{Fault, FileError, FileErrorKind};
 pub use flows::{FlowEnd, Flows};
-pub use host::{HostEvent, HostEvents, HostFlags, HostKind, Process, Thread};
+pub use host::{CONTINUED, HostEvent, HostEvents, HostFlags, HostKind, Process, Thread};
 pub use ids::{ArgsId, DeviceId, PathId, ProcessId, StrId, StreamId, ThreadId};
 pub use import::{LaunchPlaces, MAX_IMPORTED_DEPTH};
 pub use loss::{LossCause, Losses};

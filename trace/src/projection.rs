@@ -148,7 +148,8 @@ impl RangeTree {
                 let label = if path == origin.path { origin.label } else { 0 };
                 runs.push((path, [origin.launch, label]));
             } else {
-                runs.push((path, [range, 0]));
+                let submit = if range == 0 { origin.submit } else { 0 };
+                runs.push((path, [range, submit]));
                 range = self.parents.get(&(process, range)).copied().unwrap_or(0);
             }
         }
@@ -167,12 +168,16 @@ struct Origin {
     /// For reused work, the launch: each is a new run of the scopes that it was recorded in.
     launch: u64,
     label: u64,
+    /// For work recorded elsewhere, the range that submitted it. It tells apart the runs of scopes
+    /// that have no known range, as those that a label spells out.
+    submit: u64,
 }
 
 impl Origin {
     fn of(event: &DeviceEvent) -> Self {
         let reused = event.flags.contains(WorkFlags::REUSED);
         let at_launch = reused || event.recorded.path == PathId::ROOT;
+        let is_elsewhere = !at_launch && ![0, event.launched.range].contains(&event.recorded.range);
         Self {
             path: event.path,
             scope: if at_launch {
@@ -182,6 +187,11 @@ impl Origin {
             },
             launch: if reused { event.correlation } else { 0 },
             label: event.labels.range,
+            submit: if is_elsewhere {
+                event.launched.range
+            } else {
+                0
+            },
         }
     }
 }

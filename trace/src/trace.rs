@@ -85,6 +85,12 @@ impl TraceData {
         &trace.data
     }
 
+    /// A test of whether a scope's arguments mark it as [continued](crate::CONTINUED).
+    pub fn is_continued(&self) -> impl Fn(crate::ArgsId) -> bool {
+        let key = self.strings.find(crate::CONTINUED);
+        move |args| key.is_some_and(|key| self.args.get(args, key).is_some())
+    }
+
     /// Every host event, thread by thread.
     pub fn host_events(&self) -> impl Iterator<Item = HostEvent> {
         self.threads.iter().flat_map(|thread| thread.events.iter())

@@ -1,15 +1,34 @@
 //! Debug labels. Their stack belongs to the queue, so a label can span buffers and submits.
 
-use gpuscope_journal::{NameId, Place, names};
+use gpuscope_host::{Name, spelled_path};
+use gpuscope_journal::{NameId, PathId, Place, names};
 
 /// A program that opens labels and never closes them must not grow the stack for ever.
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum LabelEvent {
-    /// A label opened while no session ran has no name, and only keeps the stack in balance.
-    Open(Option<NameId>),
+    Open(Label),
     Close,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Label {
+    /// It is empty or was opened while no session ran, and only keeps the stack in balance.
+    Blank,
+    Name(NameId),
+    /// Made by `gpuscope::label()`.
+    Path(PathId),
+}
+
+impl Label {
+    pub fn read(text: &str) -> Self {
+        match spelled_path(text) {
+            Some(path) => Self::Path(path),
+            None if text.is_empty() => Self::Blank,
+            None => Self::Name(Name::Text(text).id()),
+        }
+    }
 }
 
 /// Where a label is opened.
@@ -24,6 +43,8 @@ pub(crate) enum Level {
 pub(crate) struct OpenLabels {
     pub place: Place,
     pub innermost: Option<NameId>,
+    /// The path that the innermost such label spells out, which stands in for the recording's.
+    pub spelled: Option<Place>,
 }
 
 #[derive(Clone, Default)]
@@ -60,24 +81,28 @@ impl Labels {
                 stack.too_deep += 1;
                 return false;
             }
-            LabelEvent::Open(name) => {
+            LabelEvent::Open(label) => {
                 let outer = match level {
                     Level::Queue => stack.entries.last().copied().unwrap_or_default(),
                     Level::CommandBuffer => self.open(),
                 };
-                let inner = name.map_or(outer, |name| self.nest(outer, name));
+                let inner = self.nest(outer, label);
                 self.stacks[level as usize].entries.push(inner);
             }
         }
         true
     }
 
-    fn nest(&mut self, outer: OpenLabels, name: NameId) -> OpenLabels {
-        let path = self.paths.child_path(outer.place.path, name);
+    fn nest(&mut self, mut open: OpenLabels, label: Label) -> OpenLabels {
         let range = gpuscope_host::fresh_id();
-        OpenLabels {
-            place: Place { range, path },
-            innermost: Some(name),
+        match label {
+            Label::Blank => {}
+            Label::Name(name) => {
+                let path = self.paths.child_path(open.place.path, name);
+                (open.place, open.innermost) = (Place { range, path }, Some(name));
+            }
+            Label::Path(path) => open.spelled = Some(Place { range, path }),
         }
+        open
     }
 }

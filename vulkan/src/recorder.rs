@@ -8,14 +8,13 @@ mod secondaries;
 use std::sync::atomic::AtomicU32;
 
 use ash::vk;
-use gpuscope_journal::NameId;
 use gpuscope_trace::{LossCause, WorkFlags, WorkKind};
 
 use self::passes::Pass;
 pub(crate) use self::passes::PassInfo;
 use crate::capture::Settings;
 use crate::device::Device;
-use crate::labels::LabelEvent;
+use crate::labels::{Label, LabelEvent};
 use crate::names::{Name, fixed_name};
 use crate::recording::{Coverage, Recording, Shape, Stamp, Work};
 use crate::slots::{Lease, Slots};
@@ -109,9 +108,9 @@ impl Recorder {
         (overlap.at_end, overlap.has_barrier) = (false, true);
     }
 
-    pub fn open_label(&mut self, name: impl FnOnce() -> NameId) {
-        let event = LabelEvent::Open(self.has_session.then(name));
-        self.recording.labels.push(event);
+    pub fn open_label(&mut self, read: impl FnOnce() -> Label) {
+        let label = self.has_session.then(read).unwrap_or(Label::Blank);
+        self.recording.labels.push(LabelEvent::Open(label));
     }
 
     pub fn close_label(&mut self) {

@@ -92,10 +92,12 @@ impl Results<'_> {
 
     fn whole(&mut self, run: &Run, first: Stamp) {
         if let Some(kind) = run.recording.counts.kind() {
+            let labels = self.plan.labels[run.first_label];
             let work = DeviceWork {
                 kind,
                 name: fixed_name!("command buffer"),
-                labels: self.plan.labels[run.first_label].place,
+                recorded: labels.spelled.unwrap_or(self.shared.recorded),
+                labels: labels.place,
                 recording: run.recording.id,
                 run: self.plan.numbers[run.first_number],
                 flags: WorkFlags::WHOLE_BUFFER,
@@ -111,8 +113,11 @@ impl Results<'_> {
             self.journal.lose(cause, count);
         }
         for (index, timed) in recording.works.iter().enumerate() {
-            let OpenLabels { place, innermost } =
-                self.plan.labels[run.first_label + timed.labels as usize];
+            let OpenLabels {
+                place,
+                innermost,
+                spelled,
+            } = self.plan.labels[run.first_label + timed.labels as usize];
             let origin = timed.origin as usize;
             let mut work = DeviceWork {
                 kind: timed.kind,
@@ -120,7 +125,7 @@ impl Results<'_> {
                     Name::Given(name) => name,
                     Name::Fallback(name) => innermost.unwrap_or(name),
                 },
-                recorded: timed.recorded,
+                recorded: spelled.unwrap_or(timed.recorded),
                 labels: place,
                 recording: origin
                     .checked_sub(1)

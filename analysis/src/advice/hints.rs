@@ -10,7 +10,9 @@ use crate::{Report, ScopeRow};
 const MOST: f64 = 0.9;
 
 const LATE_LAUNCH_CURE: &str = "some libraries launch late or from threads of their own. With wgpu \
-    or vulkano, pass gpuscope::label() to their debug groups; with burn, sync at each scope's end.";
+    or vulkano, pass gpuscope::label() to their debug labels, which wgpu sends only with \
+    InstanceFlags::DEBUG; with burn, sync at each scope's end and report with --inherit all; with \
+    a thread pool of your own, carry the scope in a gpuscope::ScopeHandle.";
 
 pub fn warnings(model: &Model<'_>, report: &Report) -> Vec<String> {
     let mut warnings = model.data.warnings.clone();

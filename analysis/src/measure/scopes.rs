@@ -36,13 +36,14 @@ pub struct ScopeSums(Vec<Sums>);
 impl ScopeSums {
     pub fn new(model: &Model<'_>) -> Self {
         let paths = &model.names.paths;
+        let is_continued = model.data.is_continued();
         let mut all = vec![Sums::default(); paths.count()];
         for (thread, scopes) in model.data.threads.iter().zip(&model.host) {
             for (event, scope) in thread.events.iter().zip(scopes.iter()) {
                 let sums = &mut all[scope.index()];
                 match event.kind {
                     HostKind::Scope => {
-                        sums.count += 1;
+                        sums.count += u64::from(!is_continued(event.args));
                         add(&mut sums.host_ns, event.duration_ns);
                     }
                     HostKind::Launch | HostKind::Wait => add(&mut sums.call_ns, event.duration_ns),
@@ -67,7 +68,7 @@ impl ScopeSums {
             sums.kernel_ns = sums.self_kernel_ns;
             sums.copy_ns = sums.self_copy_ns;
             sums.weight_ns = sums.host_ns;
-            sums.is_used = sums.count + sums.kernels + sums.copies > 0;
+            sums.is_used = sums.count + sums.kernels + sums.copies > 0 || sums.host_ns > 0;
         }
         for id in paths.ids().rev() {
             let child = all[id.index()];
@@ -81,6 +82,11 @@ impl ScopeSums {
             parent.is_used |= child.is_used;
         }
         Self(all)
+    }
+
+    /// How often any scope was entered.
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|sums| sums.count).sum()
     }
 
     pub fn add_idle(&mut self, model: &Model<'_>, idle: &Idle) {

@@ -27,26 +27,49 @@ impl Steps {
         let Some(key) = data.strings.find("step") else {
             return Self(Vec::new());
         };
-        let mut by_name = FxHashMap::<StrId, (u64, Vec<Step>)>::default();
+        let mut by_name = FxHashMap::<StrId, (u64, Vec<(Step, bool)>)>::default();
+        let is_continued = data.is_continued();
         for thread in &data.threads {
             for event in (thread.events.iter()).filter(|event| event.kind == HostKind::Scope) {
                 if let Some(number) = data.args.get(event.args, key) {
                     let (total_ns, steps) = by_name.entry(event.name).or_default();
                     add(total_ns, event.duration_ns);
-                    steps.push(Step {
+                    let step = Step {
                         process: thread.process,
                         start_ns: event.start_ns,
                         duration_ns: event.duration_ns,
                         number: number.as_i64().unwrap_or(steps.len() as i64),
                         is_clipped: !event.flags.is_empty(),
-                    });
+                    };
+                    steps.push((step, is_continued(event.args)));
                 }
             }
         }
         let longest = (by_name.into_iter())
             .max_by_key(|&(name, (total_ns, _))| (total_ns, &data.strings[name]));
         let mut steps = longest.map(|(_, (_, steps))| steps).unwrap_or_default();
-        steps.sort_by_key(|step| (step.process, step.start_ns));
+        steps.sort_by_key(|(step, _)| (step.process, step.start_ns));
+        Self::joined(steps)
+    }
+
+    /// An async step lasts from its first poll to its last. Each part says whether it continues one.
+    fn joined(parts: Vec<(Step, bool)>) -> Self {
+        let mut steps: Vec<Step> = Vec::new();
+        let mut latest = FxHashMap::<_, usize>::default();
+        for (mut part, is_continued) in parts {
+            let key = (part.process, part.number);
+            if is_continued && let Some(&index) = latest.get(&key) {
+                let step = &mut steps[index];
+                let offset_ns = part.start_ns.abs_diff(step.start_ns);
+                let end_ns = offset_ns.saturating_add(part.duration_ns);
+                step.duration_ns = step.duration_ns.max(end_ns);
+                step.is_clipped |= part.is_clipped;
+            } else {
+                part.is_clipped |= is_continued;
+                latest.insert(key, steps.len());
+                steps.push(part);
+            }
+        }
         Self(steps)
     }
 

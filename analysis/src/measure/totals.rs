@@ -12,6 +12,7 @@ pub fn totals(model: &Model<'_>, sums: &ScopeSums, devices: &Devices) -> Totals 
     let root = &sums[PathId::ROOT];
     let mut totals = Totals {
         wall_ns: data.duration_ns,
+        host_scopes: sums.count(),
         launches: data.launches(),
         lost: data.losses.work(),
         kernels: root.kernels,
@@ -32,7 +33,6 @@ pub fn totals(model: &Model<'_>, sums: &ScopeSums, devices: &Devices) -> Totals 
     for thread in &data.threads {
         for (&kind, flags) in thread.events.kind.iter().zip(&thread.events.flags) {
             let is_scope = kind == HostKind::Scope;
-            totals.host_scopes += u64::from(is_scope);
             totals.clipped_scopes += u64::from(is_scope & !flags.is_empty());
         }
     }

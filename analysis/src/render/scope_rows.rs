@@ -54,7 +54,7 @@ impl<'a> ScopeRows<'a> {
     pub fn scope(&self, scope: &ScopeRow) -> Row {
         let times = [scope.kernel_ns, scope.self_kernel_ns, scope.copy_ns];
         let mut row = self.work(scope.path.name(), scope.kernels, times);
-        if scope.count > 0 {
+        if scope.count > 0 || scope.host_ns > 0 {
             let host = [
                 Cell::count(scope.count),
                 Cell::time(scope.host_ns),

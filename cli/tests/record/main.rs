@@ -1,6 +1,7 @@
 //! `gpuscope record` on C, Python, shell and Rust programs that mark scopes.
 #![cfg(target_os = "linux")]
 
+mod ecosystem;
 mod ends;
 mod fixed_and_graphs;
 mod launching;

@@ -87,7 +87,7 @@ fn with_kernel(body: impl for<'gpu> FnOnce(&'gpu Gpu, &'gpu Stir<'gpu>)) {
     body(&gpu, &Stir::new(&gpu, "stir").unwrap());
 }
 
-fn dispatch<'gpu>(gpu: &'gpu Gpu, stir: &'gpu Stir<'gpu>) {
+pub fn dispatch<'gpu>(gpu: &'gpu Gpu, stir: &'gpu Stir<'gpu>) {
     let commands = gpu.record(|recorder| stir.record(recorder, 1)).unwrap();
     commands.submit().unwrap().wait().unwrap();
 }

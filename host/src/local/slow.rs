@@ -8,46 +8,62 @@ use gpuscope_journal::{
     Writer, os,
 };
 
+use super::nesting::FORWARDED;
 use super::{FAREWELL, Local, STALE, scope_record};
 use crate::fixed::Tallies;
 use crate::gate;
 use crate::nvtx::Forwarder;
-use crate::stack::{self, Frame, Record};
-
-/// Set in the id of a scope that an NVTX tool was told of, which keeps it off the fast path.
-const FORWARDED: u64 = 1 << 62;
+use crate::stack::{self, Frame, Open, Record};
 
 impl Local {
     #[cold]
     #[inline(never)]
     pub(super) fn open_slowly(&mut self, name: NameId, args: &[Arg<'_>], is_by_hand: bool) -> u64 {
-        self.refresh();
         let id = self.fresh_id();
-        if self.is_stacking || is_by_hand {
-            self.stack(id, name, args);
+        self.open_as(Open { id, name }, id, args, is_by_hand)
+    }
+
+    /// Opens a scope whose record has the id `range`. Returns what to close it with, or 0.
+    pub(super) fn open_as(
+        &mut self,
+        open: Open,
+        range: u64,
+        args: &[Arg<'_>],
+        is_by_hand: bool,
+    ) -> u64 {
+        self.refresh();
+        // The tool is told of one scope past the limit, so that it counts a loss too.
+        if self.depth() == MAX_DEPTH + usize::from(self.forwarder.is_some()) {
+            self.lose_too_deep();
+            return 0;
+        }
+        if self.frames.len() == MAX_DEPTH {
+            self.lose_too_deep();
+        } else if self.is_stacking || is_by_hand {
+            self.stack(open, range, args);
         }
         match &mut self.forwarder {
-            Some(forwarder) if forwarder.open_ids().len() <= MAX_DEPTH => {
-                forwarder.push(id, name, args);
-                id | FORWARDED
+            Some(forwarder) => {
+                forwarder.push(open, args);
+                open.id | FORWARDED
             }
-            _ => id,
+            None => open.id,
         }
     }
 
-    fn stack(&mut self, id: u64, name: NameId, args: &[Arg<'_>]) {
-        let depth = self.frames.len();
-        if depth == MAX_DEPTH {
-            if let Some(journal) = self.journal.as_ref().filter(|_| self.is_recording) {
-                journal.lose(LossCause::ScopeTooDeep, 1);
-            }
-            return;
+    pub(super) fn lose_too_deep(&self) {
+        if let Some(journal) = self.journal.as_ref().filter(|_| self.is_recording) {
+            journal.lose(LossCause::ScopeTooDeep, 1);
         }
+    }
+
+    fn stack(&mut self, Open { id, name }: Open, range: u64, args: &[Arg<'_>]) {
+        let depth = self.frames.len();
         if depth == self.frames.capacity() {
             self.frames
                 .reserve_exact(depth.max(16).min(MAX_DEPTH - depth));
         }
-        let scope = scope_record(name, id, depth, 0, args);
+        let scope = scope_record(name, range, depth, 0, args);
         let open = |span: fn(u64) -> Span| {
             move |writer: &mut Writer| {
                 writer.open(&HostRecord {
@@ -69,25 +85,7 @@ impl Local {
         self.push(id, name, record);
     }
 
-    /// Scopes still open inside it were forgotten or are being dropped out of order. They end with
-    /// it, marked, which keeps the stack bounded and the records nested.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn close_slowly(&mut self, id: u64) {
-        let id = id & !FORWARDED;
-        if let Some(forwarder) = self.forwarder() {
-            forwarder.pop_through(id);
-        }
-        // Ids grow with depth, so a scope that was closed early is not searched for all the way down.
-        let mut candidates = self.frames.iter().rev().take_while(|frame| frame.id >= id);
-        if let Some(above) = candidates.position(|frame| frame.id == id) {
-            let depth = self.frames.len() - above;
-            self.close_down_to(depth, HostFlags::CLIPPED_END);
-            self.close_down_to(depth - 1, HostFlags::empty());
-        }
-    }
-
-    fn close_down_to(&mut self, depth: usize, flags: HostFlags) {
+    pub(super) fn close_down_to(&mut self, depth: usize, flags: HostFlags) {
         for frame in self.frames.drain(depth..).rev() {
             match frame.record {
                 Record::At(slot) => self.writer.close(slot, ticks(), flags),
@@ -149,7 +147,7 @@ impl Local {
         if journal.map(Arc::as_ptr) != self.journal.as_ref().map(Arc::as_ptr) {
             self.move_to(journal.cloned());
         }
-        let recorder = state.recorder.filter(|recorder| recorder.level > 0);
+        let recorder = state.recorder.filter(|recorder| recorder.wants_events);
         self.is_recording = recorder
             .as_ref()
             .is_some_and(|recorder| recorder.is_enabled);

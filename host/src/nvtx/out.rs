@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use gpuscope_journal::{Arg, NameId, names};
 
 use super::text;
+use crate::stack::Open;
 
 static TOOL: OnceLock<Option<Tool>> = OnceLock::new();
 
@@ -139,7 +140,7 @@ fn load() -> Option<Tool> {
 #[derive(Debug)]
 pub(crate) struct Forwarder {
     tool: &'static Tool,
-    open: Vec<u64>,
+    open: Vec<Open>,
     texts: names::Cache,
     message: String,
 }
@@ -154,20 +155,18 @@ impl Forwarder {
         }
     }
 
-    /// The ids of the scopes that are open in the tool, outermost first.
-    pub fn open_ids(&self) -> &[u64] {
+    /// The scopes that are open in the tool, outermost first.
+    pub fn open(&self) -> &[Open] {
         &self.open
     }
 
-    pub fn push(&mut self, id: u64, name: NameId, args: &[Arg<'_>]) {
-        self.open.push(id);
-        self.send(self.tool.push, name, args);
+    pub fn push(&mut self, open: Open, args: &[Arg<'_>]) {
+        self.open.push(open);
+        self.send(self.tool.push, open.name, args);
     }
 
-    /// Pops the scope with that id and any inside it, if it is still open.
-    pub fn pop_through(&mut self, id: u64) {
-        let depth = self.open.binary_search(&id).unwrap_or(self.open.len());
-        for pop in self.open.drain(depth..).filter_map(|_| self.tool.pop) {
+    pub fn pop(&mut self) {
+        if let Some(pop) = self.open.pop().and(self.tool.pop) {
             // SAFETY: it takes nothing, and its library is never unloaded.
             unsafe { pop() };
         }

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
-use gpuscope_host::{Farewell, PerThread, Scope};
+use gpuscope_host::{Farewell, PerThread, Scope, close_from_under};
 use gpuscope_journal::MAX_DEPTH;
 
 use super::handles::Handle;
@@ -78,19 +78,11 @@ pub fn pop(domain: Handle) -> Option<c_int> {
     })
 }
 
-/// Other domains' ranges that began inside the one that ends go on as new scopes outside it.
+/// Other domains' ranges that began inside the one that ends go on outside it.
 #[cold]
 fn pop_from_under(open: &mut Vec<Range>, domain: Handle) -> Option<c_int> {
     let index = open.iter().rposition(|range| range.domain == domain)?;
     let range = open.remove(index);
-    let names: Vec<_> = open[index..]
-        .iter()
-        .map(|inner| inner.scope.name())
-        .collect();
-    drop(ManuallyDrop::into_inner(range.scope));
-    for (inner, name) in open[index..].iter_mut().zip(names) {
-        let scope = name.map_or(Scope::OFF, |name| Scope::open(name, false, &[]));
-        inner.scope = ManuallyDrop::new(scope);
-    }
+    close_from_under(ManuallyDrop::into_inner(range.scope));
     Some(range.level)
 }

@@ -4,12 +4,12 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use ash::vk;
-use gpuscope_host::Name;
 
 use super::record;
 use crate::device::Device;
 use crate::ffi::{self, array, text};
 use crate::hook::hooks;
+use crate::labels::Label;
 use crate::process;
 use crate::recorder::{Begin, BindPoint, PassInfo, Recorder};
 
@@ -201,7 +201,7 @@ unsafe fn open_label(device: &Device, buffer: vk::CommandBuffer, name: *const c_
     // SAFETY: the caller vouches for both.
     unsafe {
         record(device, buffer, |it| {
-            it.open_label(|| Name::Text(&text(name)).id())
+            it.open_label(|| Label::read(&text(name)))
         })
     };
 }

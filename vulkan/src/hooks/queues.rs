@@ -1,7 +1,7 @@
 //! Queues: submits, waits and presents, which also appear as host events.
 
 use ash::vk;
-use gpuscope_host::{Call, HostKind, Name, NameId};
+use gpuscope_host::{Call, HostKind, NameId};
 use gpuscope_journal::clock::monotonic_ns;
 use gpuscope_trace::LossCause;
 
@@ -10,7 +10,7 @@ use crate::capture::Launch;
 use crate::device::Device;
 use crate::ffi::{self, array, text};
 use crate::hook::hooks;
-use crate::labels::LabelEvent;
+use crate::labels::{Label, LabelEvent};
 use crate::names::fixed_name;
 use crate::process;
 use crate::queue::{Queue, Receipt, Signals};
@@ -92,8 +92,8 @@ hooks! { queues;
     vkQueueBeginDebugUtilsLabelEXT: PFN_vkQueueBeginDebugUtilsLabelEXT (
         queue: vk::Queue, info: *const vk::DebugUtilsLabelEXT,
     ) = |device, _| {
-        let name = process::capture().map(|_| Name::Text(&text((*info).p_label_name)).id());
-        label(device, queue, LabelEvent::Open(name));
+        let read = process::capture().map(|_| Label::read(&text((*info).p_label_name)));
+        label(device, queue, LabelEvent::Open(read.unwrap_or(Label::Blank)));
     };
     vkQueueEndDebugUtilsLabelEXT: PFN_vkQueueEndDebugUtilsLabelEXT (
         queue: vk::Queue,

@@ -1,0 +1,110 @@
+//! A thread's open scopes as the program sees them: closing them, and taking them up again.
+//!
+//! An NVTX tool is told of every scope, while the annotation stack is emptied when a session starts
+//! or stops. So the tool's stack is the one to go by, if there is a tool.
+
+use gpuscope_journal::{HostFlags, NameId};
+
+use super::Local;
+use crate::kept_args::continued;
+use crate::stack::Open;
+
+/// Set in the id of a scope that an NVTX tool was told of, which keeps it off the fast path.
+pub(super) const FORWARDED: u64 = 1 << 62;
+
+impl Local {
+    /// The names of the open scopes, outermost first.
+    pub fn open_names(&mut self) -> impl ExactSizeIterator<Item = NameId> {
+        self.refresh();
+        self.open_scopes().map(|open| open.name)
+    }
+
+    pub(super) fn open_scopes(&self) -> impl DoubleEndedIterator<Item = Open> + ExactSizeIterator {
+        (0..self.depth()).map(|index| match &self.forwarder {
+            Some(forwarder) => forwarder.open()[index],
+            None => self.frames[index].open(),
+        })
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        let forwarded = self.forwarder.as_ref();
+        forwarded.map_or(self.frames.len(), |forwarder| forwarder.open().len())
+    }
+
+    /// The id of the innermost scope, or 0.
+    pub(super) fn innermost(&self) -> u64 {
+        self.open_scopes().next_back().map_or(0, |open| open.id)
+    }
+
+    /// How many scopes are open up to and with that one. 0 stands for the root.
+    pub(super) fn depth_of(&self, id: u64) -> Option<usize> {
+        if id == 0 {
+            return Some(0);
+        }
+        Some(self.open_scopes().rposition(|open| open.id == id)? + 1)
+    }
+
+    /// Closes the innermost scope.
+    pub fn pop_by_hand(&mut self) {
+        self.refresh();
+        self.close_slowly(self.innermost());
+    }
+
+    /// Scopes still open inside it were forgotten or are being dropped out of order. They end with
+    /// it, marked, which keeps the stack bounded and the records nested.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn close_slowly(&mut self, id: u64) {
+        let id = id & !FORWARDED;
+        self.refresh();
+        match self.depth_of(id) {
+            Some(0) => {}
+            Some(depth) => {
+                self.close_above(depth, HostFlags::CLIPPED_END);
+                self.close_above(depth - 1, HostFlags::empty());
+            }
+            None => self.close_off_stack(id),
+        }
+    }
+
+    /// Closes a scope, and lets those inside it go on outside it.
+    #[cold]
+    pub fn close_from_under(&mut self, id: u64) {
+        let id = id & !FORWARDED;
+        self.refresh();
+        let Some(depth) = self.depth_of(id).filter(|&depth| depth > 0) else {
+            return self.close_slowly(id);
+        };
+        let inner = self.suspend_above(depth);
+        self.close_slowly(id);
+        self.move_visits(id, self.innermost());
+        self.resume(&inner);
+    }
+
+    pub(super) fn close_above(&mut self, depth: usize, flags: HostFlags) {
+        while self.depth() > depth {
+            let id = self.innermost();
+            if let Some(forwarder) = &mut self.forwarder {
+                forwarder.pop();
+            }
+            if self.frames.last().is_some_and(|frame| frame.id == id) {
+                self.close_down_to(self.frames.len() - 1, flags);
+            }
+        }
+    }
+
+    /// Takes scopes off the stack while their guards live on.
+    pub(super) fn suspend_above(&mut self, depth: usize) -> Vec<Open> {
+        let scopes = self.open_scopes().skip(depth).collect();
+        self.close_above(depth, HostFlags::empty());
+        scopes
+    }
+
+    /// Puts them back, under the ids that their guards hold. Their first records keep those ids.
+    pub fn resume(&mut self, scopes: &[Open]) {
+        for &open in scopes {
+            let args = [continued(&mut self.names)];
+            self.open_as(open, 0, &args, false);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A span's name and fields, as a scope's name and arguments.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use gpuscope_journal::{ArgValue, MAX_TEXT_BYTES};
+use tracing_core::field::{Field, Visit};
+use tracing_core::{Level, Metadata};
+
+use crate::kept_args::KeptArgs;
+use crate::{Scope, is_on, local};
+
+/// What Bevy calls the span of every system.
+const SYSTEM: &str = "system";
+
+pub(super) struct Fields {
+    metadata: &'static Metadata<'static>,
+    name: Cow<'static, str>,
+    args: KeptArgs,
+    /// Whether it has been entered since its `step` was set.
+    has_begun: AtomicBool,
+}
+
+impl Fields {
+    pub fn new(metadata: &'static Metadata<'static>) -> Self {
+        Self {
+            metadata,
+            name: metadata.name().into(),
+            args: KeptArgs::default(),
+            has_begun: AtomicBool::new(false),
+        }
+    }
+
+    pub fn update(&mut self, recorded: Recorded) {
+        for (key, value) in recorded.0.iter() {
+            match (key, value, self.metadata.name()) {
+                ("name" | SYSTEM, ArgValue::Str(text), SYSTEM) => {
+                    self.name = text.to_owned().into();
+                }
+                ("name" | SYSTEM, ArgValue::Str(text), span) => {
+                    self.name = format!("{span}: {text}").into();
+                }
+                _ => self.args.set(key, value),
+            }
+            *self.has_begun.get_mut() &= key != "step";
+        }
+    }
+
+    pub fn open(&self) -> Scope {
+        let level = 1 + u32::from(*self.metadata.level() >= Level::DEBUG);
+        let open = |local: &mut local::Local| {
+            // A step happens once, however often a future enters its span.
+            let is_step = self.args.iter().any(|(key, _)| key == "step");
+            let is_continued = is_step && self.has_begun.swap(true, Relaxed);
+            let args = self.args.for_record(local, is_continued);
+            let name = local.names.intern(&self.name);
+            local.open(name, &args)
+        };
+        let id = is_on(level).then(|| local::record(open));
+        Scope::with_id(id.flatten().unwrap_or(0))
+    }
+}
+
+/// The values of a new span, or those given to one later.
+pub(super) struct Recorded(KeptArgs);
+
+impl Recorded {
+    pub fn by(record: impl FnOnce(&mut dyn Visit)) -> Self {
+        let mut recorded = Self(KeptArgs::default());
+        record(&mut recorded);
+        recorded
+    }
+}
+
+impl Visit for Recorded {
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.0.set(field.name(), ArgValue::Int(value));
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.0.set(field.name(), ArgValue::Uint(value));
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.0.set(field.name(), ArgValue::Float(value));
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.0.set(field.name(), ArgValue::Bool(value));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.record_debug(field, &format_args!("{value}"));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        let mut text = Beginning(String::new());
+        // A `Debug` that fails leaves what it had written.
+        let _ = write!(text, "{value:?}");
+        self.0.set(field.name(), ArgValue::Str(&text.0));
+    }
+}
+
+/// Keeps just more than a record does, so that the record counts the cut.
+struct Beginning(String);
+
+impl Write for Beginning {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let room = (MAX_TEXT_BYTES + 1).saturating_sub(self.0.len());
+        self.0.push_str(&text[..text.ceil_char_boundary(room)]);
+        Ok(())
+    }
+}
