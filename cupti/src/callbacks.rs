@@ -3,12 +3,12 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use gpuscope_host::Call;
+use gpuscope_journal::guest;
 use gpuscope_journal::{HostKind, Journal, LossCause, NameId, Place, Tally};
 
 use crate::calls::Role;
@@ -76,11 +76,8 @@ thread_local! {
 /// Runs the body of a function that C calls, and keeps a panic from crossing into it.
 #[inline]
 pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(body));
-    if outcome.is_err() {
-        LIVE.with(|live| live.journal.lose(LossCause::CallbackPanic, 1));
-    }
-    outcome.ok()
+    let lose = |cause| _ = LIVE.with(|live| live.journal.lose(cause, 1));
+    guest::contain(lose, body)
 }
 
 pub(crate) fn enable(runtime: &Runtime, subscription: &mut Subscription) -> Result<(), CallError> {

@@ -21,7 +21,6 @@ use crate::callbacks::{Event, Live};
 use crate::default_clock;
 use crate::describe::{Describer, overhead_name};
 use crate::graphs::Graphs;
-use crate::helper::lock;
 use crate::launches::{Launches, Origin};
 use crate::records::{MemoryChange, Overhead, Record, WalkEnd, Work};
 use crate::runtime::MAX_EVENTS;
@@ -103,7 +102,7 @@ impl Harvest {
     /// Takes in every launch and buffer that is waiting.
     pub(crate) fn collect(&mut self) {
         let runtime = self.live.runtime;
-        let graphs = &mut *lock(&runtime.graphs);
+        let graphs = &mut *runtime.graphs.lock();
         // Chosen before the events are read, so that each record's launch is among them.
         let buffers = runtime.pool.waiting();
         for event in (0..runtime.events.len()).map_while(|_| runtime.events.pop()) {

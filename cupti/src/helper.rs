@@ -2,10 +2,11 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use gpuscope_journal::os::spawn_quietly;
+use gpuscope_journal::sync::Lock;
 
 /// How often a caller that waits gets to do something else.
 const SLICE: Duration = Duration::from_millis(50);
@@ -14,7 +15,7 @@ type Job = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Helper {
     jobs: mpsc::Sender<Job>,
-    progress: Arc<(Mutex<Progress>, Condvar)>,
+    progress: Arc<(Lock<Progress>, Condvar)>,
 }
 
 /// Jobs are numbered from 1, and run in order.
@@ -28,7 +29,7 @@ struct Progress {
 impl Helper {
     pub(crate) fn spawn(name: &str) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel::<Job>();
-        let progress = Arc::<(Mutex<Progress>, Condvar)>::default();
+        let progress = Arc::<(Lock<Progress>, Condvar)>::default();
         let helper = Self {
             jobs,
             progress: progress.clone(),
@@ -37,7 +38,7 @@ impl Helper {
             for job in queue {
                 // The panic has been printed, and later jobs must still run.
                 let _ = catch_unwind(AssertUnwindSafe(job));
-                lock(&progress.0).done += 1;
+                progress.0.lock().done += 1;
                 progress.1.notify_all();
             }
         })?;
@@ -54,7 +55,7 @@ impl Helper {
     ) -> bool {
         let (progress, changed) = &*self.progress;
         let number = {
-            let mut progress = lock(progress);
+            let mut progress = progress.lock();
             if self.jobs.send(Box::new(job)).is_err() {
                 return false;
             }
@@ -65,7 +66,8 @@ impl Helper {
             let slice = deadline
                 .saturating_duration_since(Instant::now())
                 .min(SLICE);
-            let waited = changed.wait_timeout_while(lock(progress), slice, |now| now.done < number);
+            let waited =
+                changed.wait_timeout_while(progress.lock(), slice, |now| now.done < number);
             let (mut progress, _) = waited.unwrap_or_else(PoisonError::into_inner);
             if progress.done >= number {
                 return true;
@@ -81,14 +83,9 @@ impl Helper {
 
     /// Whether a job that was given up on has yet to end, so that a new one would wait behind it.
     pub(crate) fn is_behind(&self) -> bool {
-        let progress = lock(&self.progress.0);
+        let progress = self.progress.0.lock();
         progress.done < progress.last_abandoned
     }
-}
-
-/// Locks state that stays sound if a holder panics.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -2,15 +2,16 @@
 //! and the process exiting.
 
 use std::mem;
-use std::sync::{Arc, Mutex, Once, Weak};
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use gpuscope_journal::ForkSafeMutex;
+use gpuscope_journal::sync::Lock;
 use gpuscope_session::{Context, Profiler, ProfilerError, Sink, TracerState};
 
 use crate::driver::Driver;
 use crate::error::Error;
-use crate::helper::{Helper, lock};
+use crate::helper::Helper;
 use crate::tracer::Tracer;
 use crate::{NAME, callbacks};
 
@@ -27,7 +28,7 @@ static CURRENT: ForkSafeMutex<Current> =
 
 struct Current {
     /// That of the running session.
-    tracer: Weak<Mutex<State>>,
+    tracer: Weak<Lock<State>>,
     has_driver_called: bool,
 }
 
@@ -40,7 +41,7 @@ impl Current {
 
 /// Traces every CUDA kernel, copy and memset of the process.
 #[derive(Default)]
-pub struct CudaTracer(Arc<Mutex<State>>);
+pub struct CudaTracer(Arc<Lock<State>>);
 
 #[derive(Default)]
 enum State {
@@ -73,7 +74,7 @@ pub fn attach_to_initialising_driver() {
 fn with_current(change: impl FnOnce(&mut State)) {
     let current = CURRENT.lock().tracer.upgrade();
     if let Some(state) = current {
-        change(&mut lock(&state));
+        change(&mut state.lock());
     }
 }
 
@@ -137,7 +138,7 @@ impl State {
 
 impl CudaTracer {
     fn if_tracing<T>(&self, call: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
-        match &mut *lock(&self.0) {
+        match &mut *self.0.lock() {
             State::Tracing(tracer) => Some(call(tracer)),
             _ => None,
         }
@@ -150,7 +151,7 @@ impl Profiler for CudaTracer {
     }
 
     fn start(&mut self, context: &Context) -> Result<(), ProfilerError> {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         let has_driver_called = {
             let mut current = CURRENT.lock();
             current.tracer = Arc::downgrade(&self.0);
@@ -174,7 +175,7 @@ impl Profiler for CudaTracer {
     }
 
     fn stop(&mut self) -> Result<(), ProfilerError> {
-        lock(&self.0).stop(STOP_LIMIT);
+        self.0.lock().stop(STOP_LIMIT);
         Ok(())
     }
 
@@ -200,6 +201,6 @@ impl Profiler for CudaTracer {
     }
 
     fn status(&self) -> (TracerState, String) {
-        lock(&self.0).status()
+        self.0.lock().status()
     }
 }

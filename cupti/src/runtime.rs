@@ -1,11 +1,12 @@
 //! What the process keeps from its first CUDA session until it ends, since CUPTI can call back at
 //! any time and is never finalised.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, OnceLock};
 
 use crossbeam_queue::ArrayQueue;
+use gpuscope_journal::sync::Lock;
 use gpuscope_journal::{NameId, clock, names};
 
 use crate::buffers::{BUFFER_BYTES, Pool};
@@ -31,7 +32,7 @@ pub(crate) struct Runtime {
     pub pool: Pool,
     pub events: ArrayQueue<Event>,
     functions: OnceLock<Vec<Option<(Role, NameId)>>>,
-    pub graphs: Mutex<Graphs>,
+    pub graphs: Lock<Graphs>,
     /// Makes the calls into CUPTI that might block.
     pub flusher: Helper,
     /// Waits for the GPU.
@@ -82,7 +83,7 @@ impl Runtime {
             pool,
             events: ArrayQueue::new(MAX_EVENTS),
             functions: OnceLock::new(),
-            graphs: Mutex::default(),
+            graphs: Lock::default(),
             flusher,
             waiter,
             dropped: AtomicU64::new(0),

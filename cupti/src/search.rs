@@ -2,25 +2,25 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{env, fs};
 
 use libloading::Library;
 
+use gpuscope_journal::sync::Lock;
+
 use crate::driver::Driver;
 use crate::error::{Attempt, Error, loader_message};
-use crate::helper::lock;
 use crate::library::{Cupti, Subscription};
 use crate::{os, python, sys};
 
-static LAST_SEARCH: Mutex<Vec<Attempt>> = Mutex::new(Vec::new());
+static LAST_SEARCH: Lock<Vec<Attempt>> = Lock::new(Vec::new());
 /// Copies that the search loaded and then refused. They stay mapped, and do nothing.
 static PASSED_OVER: AtomicUsize = AtomicUsize::new(0);
 
 /// The places that the last search for CUPTI tried in vain, in order.
 pub fn places_tried() -> Vec<Attempt> {
-    lock(&LAST_SEARCH).clone()
+    LAST_SEARCH.lock().clone()
 }
 
 /// Whether the program has loaded a CUPTI apart from the one that we use.
@@ -47,7 +47,7 @@ pub(crate) fn find(
     });
     let kept = copies_before + usize::from(found.is_some());
     PASSED_OVER.fetch_add(mapped_copies().saturating_sub(kept), Relaxed);
-    lock(&LAST_SEARCH).clone_from(&attempts);
+    LAST_SEARCH.lock().clone_from(&attempts);
     found.ok_or_else(|| {
         if attempts.iter().all(|attempt| attempt.problem.is_none()) {
             return Error::NoCupti(attempts);

@@ -25,9 +25,3 @@ pub use from_trace::{graph_profile, graph_traces};
 pub use message::{CalculatorTrace, GraphTrace, StreamTrace};
 pub use options::TracerOptions;
 pub use tracer::{Run, Tracer};
-
-/// Locks `mutex`. Our state stays consistent across a panic, and the host must run on.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    let guard = mutex.lock();
-    guard.unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -10,23 +10,23 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use gpuscope_journal::NameId;
+use gpuscope_journal::sync::Lock;
 use gpuscope_trace::graph::Tag;
 
 use crate::clock::Clock;
 use crate::digest::Record;
 use crate::ring::{Entry, Outcome, Ring};
-use crate::{Event, lock, timestamp};
+use crate::{Event, timestamp};
 
 const IS_DATED: u64 = 1 << 63;
 
 #[derive(Debug)]
 pub(crate) struct Log {
     pub ring: Ring,
-    clock: Mutex<Clock>,
+    clock: Lock<Clock>,
 }
 
 /// One look at the ring.
@@ -42,7 +42,7 @@ impl Log {
     pub fn new(capacity: usize) -> Self {
         Self {
             ring: Ring::new(capacity),
-            clock: Mutex::new(Clock::new()),
+            clock: Lock::new(Clock::new()),
         }
     }
 
@@ -64,7 +64,7 @@ impl Log {
     }
 
     pub fn now_us(&self) -> i64 {
-        lock(&self.clock).now_us()
+        self.clock.lock().now_us()
     }
 
     /// All that the ring holds.
@@ -88,7 +88,7 @@ impl Log {
 
     fn read(&self) -> Reading {
         // Held throughout, so that no other reader drops the clock points of these entries.
-        let mut clock = lock(&self.clock);
+        let mut clock = self.clock.lock();
         let (tickets, mut pending, mut entries) = (self.ring.tickets(), Vec::new(), Vec::new());
         for ticket in tickets.clone() {
             match self.ring.get(ticket) {

@@ -5,8 +5,12 @@
 //! that changed under it. These are all of the tracer's shared atomics.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
+
+use gpuscope_journal::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use gpuscope_journal::sync::atomic::{AtomicU64, fence};
+
+#[cfg(all(test, gpuscope_loom))]
+mod models;
 
 pub(crate) type Entry = [u64; 6];
 

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::ops::RangeBounds;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use gpuscope_host::{Scope, is_on};
 use gpuscope_journal::clock::ticks;
+use gpuscope_journal::sync::Lock;
 use gpuscope_journal::{NameId, names};
 use gpuscope_session::{Profiler, ProfilerError, Sink, TracerState};
 use gpuscope_trace::graph::Tag;
@@ -14,7 +15,7 @@ use gpuscope_trace::graph::Tag;
 use crate::digest::{Digest, Form, Record};
 use crate::host::Keys;
 use crate::log::Log;
-use crate::{Event, EventType, GraphTrace, Node, Packet, Stream, TracerOptions, lock, timestamp};
+use crate::{Event, EventType, GraphTrace, Node, Packet, Stream, TracerOptions, timestamp};
 
 /// Traces one graph. Clones share it, and any number of threads may log while others read.
 ///
@@ -28,8 +29,8 @@ pub(crate) struct Shared {
     pub options: TracerOptions,
     graph: u16,
     keys: Keys,
-    nodes: Mutex<Vec<NameId>>,
-    digest: Mutex<Digest>,
+    nodes: Lock<Vec<NameId>>,
+    digest: Lock<Digest>,
 }
 
 impl Default for Tracer {
@@ -47,15 +48,15 @@ impl Tracer {
             options,
             graph: GRAPHS.fetch_add(1, Relaxed),
             keys: Keys::new(),
-            nodes: Mutex::default(),
-            digest: Mutex::default(),
+            nodes: Lock::default(),
+            digest: Lock::default(),
         }))
     }
 
     /// The node of that name, which is added if it is new. This takes a lock, so keep the result.
     pub fn node(&self, name: &str) -> Node {
         let name = names::intern(name);
-        let mut nodes = lock(&self.0.nodes);
+        let mut nodes = self.0.nodes.lock();
         let known = nodes.iter().position(|&node| node == name);
         let id = known.unwrap_or_else(|| {
             nodes.push(name);
@@ -117,7 +118,7 @@ impl Tracer {
     /// The events in the ring, oldest first. Like every reading, it takes nothing away.
     pub fn events(&self) -> Vec<Event> {
         let records = self.0.log.records();
-        let nodes = lock(&self.0.nodes).clone();
+        let nodes = self.0.nodes.lock().clone();
         let event = |record: Record| {
             let Tag { node: id, kind, .. } = record.tag;
             let stream = (record.stream != NameId::EMPTY).then_some(Stream { id: record.stream });
@@ -164,7 +165,7 @@ impl Tracer {
         let mut records = self.0.log.records();
         records.retain(|record| window.contains(&record.time_us));
         let nodes = self.0.node_names();
-        lock(&self.0.digest).window(&records, form, nodes)
+        self.0.digest.lock().window(&records, form, nodes)
     }
 
     fn log_packets(&self, event: Event, input_timestamp: i64, packets: &[Packet]) {
@@ -200,7 +201,7 @@ impl Shared {
     }
 
     pub fn node_names(&self) -> Vec<String> {
-        let nodes = lock(&self.nodes).clone();
+        let nodes = self.nodes.lock().clone();
         let names = nodes.into_iter().map(names::text);
         names.map(str::to_owned).collect()
     }

@@ -10,7 +10,12 @@ use crate::nvtx::Tool;
 
 /// The highest level that is on in the low half, and a count of changes in the high half. A thread
 /// that finds the word it last saw knows that nothing has changed.
+#[cfg(not(gpuscope_loom))]
 static GATE: AtomicU64 = AtomicU64::new(UNPROBED);
+#[cfg(gpuscope_loom)]
+loom::lazy_static! {
+    static ref GATE: loom::sync::atomic::AtomicU64 = UNPROBED.into();
+}
 
 pub(crate) const IS_COMPILED_OUT: bool = cfg!(any(gpuscope_off, target_family = "wasm"));
 

@@ -1,5 +1,7 @@
 //! One thread's recorder, and its fast paths, which touch only that thread's memory.
 
+#[cfg(all(test, gpuscope_loom))]
+mod models;
 mod nesting;
 mod slow;
 mod visits;

@@ -36,7 +36,8 @@ pub struct Farewell(pub fn());
 
 impl Drop for Farewell {
     fn drop(&mut self) {
-        if !os::is_main_thread() {
+        // A model's statics are gone by then.
+        if !os::is_main_thread() && !cfg!(gpuscope_loom) {
             self.0();
         }
     }

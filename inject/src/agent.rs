@@ -2,12 +2,11 @@
 
 use std::cell::Cell;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use gpuscope_journal::{ForkSafeMutex, Journal, LossCause, clock, os};
+use gpuscope_journal::{ForkSafeMutex, Journal, LossCause, clock, guest};
 use gpuscope_session::{Session, Settings, Spool};
 
 const IDLE: u8 = 0;
@@ -53,10 +52,7 @@ pub fn start() {
 /// Runs the body of a C entry point, out of which no panic may unwind.
 #[inline(always)]
 pub fn contain<T>(fallback: T, body: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
-        lose(LossCause::CallbackPanic);
-        fallback
-    })
+    guest::contain(lose, body).unwrap_or(fallback)
 }
 
 #[cold]
@@ -95,7 +91,9 @@ fn start_or_wait() {
         IS_STARTING.set(false);
         PHASE.store(SETTLED, Ordering::Release);
     } else if !IS_STARTING.get() {
-        wait_until(START_WAIT, || PHASE.load(Ordering::Acquire) == SETTLED);
+        guest::poll(Instant::now() + START_WAIT, || {
+            PHASE.load(Ordering::Acquire) == SETTLED
+        });
     }
 }
 
@@ -126,8 +124,7 @@ fn start_session() -> Option<Session> {
     session.inspect_err(complain).ok()
 }
 
-/// Stops the session on another thread, since this one may have come to `exit` from a signal
-/// handler, with one of our locks held. The spool is readable however far that gets.
+/// Stops the session. The spool is readable however far that gets.
 extern "C" fn finish() {
     contain((), || {
         let Some(session) = AGENT.lock().session.take() else {
@@ -135,15 +132,6 @@ extern "C" fn finish() {
         };
         let is_enabled = session.journal().is_ok_and(|journal| journal.is_enabled());
         IS_CUT_SHORT.store(is_enabled, Ordering::Relaxed);
-        if let Ok(thread) = os::spawn_quietly("gpuscope-exit", move || drop(session)) {
-            wait_until(EXIT_WAIT, || thread.is_finished());
-        }
+        guest::finish_at_exit(Instant::now() + EXIT_WAIT, move || drop(session));
     });
-}
-
-fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
-    let deadline = Instant::now() + limit;
-    while !is_done() && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_micros(200));
-    }
 }

@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::sync::{Lock, MutexGuard};
 
 /// A mutex for statics that `fork` never copies in the locked state.
 ///
@@ -10,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// [`innermost`](Self::innermost) one that has been locked before.
 #[derive(Debug)]
 pub struct ForkSafeMutex<T> {
-    inner: Mutex<T>,
+    inner: Lock<T>,
     in_child: fn(&mut T),
     is_innermost: bool,
     registered: AtomicBool,
@@ -20,7 +21,7 @@ impl<T: Send> ForkSafeMutex<T> {
     /// `in_child` runs in a new child, on its only thread, to let go of what is the parent's.
     pub const fn new(value: T, in_child: fn(&mut T)) -> Self {
         Self {
-            inner: Mutex::new(value),
+            inner: Lock::new(value),
             in_child,
             is_innermost: false,
             registered: AtomicBool::new(false),
@@ -36,7 +37,7 @@ impl<T: Send> ForkSafeMutex<T> {
     /// Locks it, whether or not a holder panicked.
     pub fn lock(&'static self) -> MutexGuard<'static, T> {
         if !self.registered.load(Ordering::Acquire) {
-            let mut registry = lock(&REGISTRY);
+            let mut registry = REGISTRY.lock();
             if registry.is_empty() {
                 #[cfg(unix)]
                 handlers::install();
@@ -46,16 +47,11 @@ impl<T: Send> ForkSafeMutex<T> {
                 registry.insert(position, self);
             }
         }
-        lock(&self.inner)
+        self.inner.lock()
     }
 }
 
-/// Locks `mutex`. Our state stays consistent across a panic, and the host must run on.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-static REGISTRY: Mutex<Vec<&'static dyn HeldAcrossFork>> = Mutex::new(Vec::new());
+static REGISTRY: Lock<Vec<&'static dyn HeldAcrossFork>> = Lock::new(Vec::new());
 
 #[cfg_attr(not(unix), allow(dead_code))]
 trait HeldAcrossFork: Sync {
@@ -65,11 +61,11 @@ trait HeldAcrossFork: Sync {
 
 impl<T: Send> HeldAcrossFork for ForkSafeMutex<T> {
     fn hold(&'static self) -> Box<dyn Any> {
-        Box::new(lock(&self.inner))
+        Box::new(self.inner.lock())
     }
 
     fn reset(&self) {
-        (self.in_child)(&mut lock(&self.inner));
+        (self.in_child)(&mut self.inner.lock());
     }
 }
 
@@ -78,7 +74,7 @@ mod handlers {
     use std::any::Any;
     use std::cell::Cell;
 
-    use super::{REGISTRY, lock};
+    use super::REGISTRY;
 
     thread_local! {
         static GUARDS: Cell<Vec<Box<dyn Any>>> = const { Cell::new(Vec::new()) };
@@ -91,7 +87,7 @@ mod handlers {
     }
 
     extern "C" fn hold_all() {
-        let registry = lock(&REGISTRY);
+        let registry = REGISTRY.lock();
         let mut guards: Vec<_> = registry.iter().map(|mutex| mutex.hold()).collect();
         guards.push(Box::new(registry));
         let _ = GUARDS.try_with(|held| held.set(guards));
@@ -103,7 +99,7 @@ mod handlers {
 
     extern "C" fn reset_all() {
         release_all();
-        let mutexes = lock(&REGISTRY).clone();
+        let mutexes = REGISTRY.lock().clone();
         mutexes.iter().for_each(|mutex| mutex.reset());
     }
 }

@@ -14,9 +14,8 @@
 //! | 8 | until when they were last wanted; all ones while they are |
 //! | 16 on | tallies, which notes give their meaning |
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, WORD_BYTES};
+use crate::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(crate) const MAGIC: usize = 0;
 pub(crate) const VERSION: usize = 1;
@@ -28,7 +27,8 @@ pub(crate) const FILE_BYTES: usize = 6;
 pub(crate) const FIRST_ENABLED_NS: usize = 7;
 pub(crate) const ENABLED_UNTIL_NS: usize = 8;
 pub(crate) const FIRST_TALLY: usize = 16;
-pub(crate) const WORDS: usize = 512;
+pub(crate) const WORDS: usize = if cfg!(gpuscope_loom) { 64 } else { 512 };
+pub(crate) const BYTES: usize = WORDS * WORD_BYTES;
 
 pub(crate) const MAGIC_VALUE: u64 = u64::from_le_bytes(*b"GPUSPOOL");
 pub(crate) const VERSION_VALUE: u64 = 1;

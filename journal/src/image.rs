@@ -1,10 +1,11 @@
 //! A consistent view of one process's journal, whether live, finished or left by a dead process.
 
 use std::borrow::Cow;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU64, fence};
 
 use crate::notes::{Note, ProcessNote};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed};
+use crate::sync::atomic::{AtomicU64, fence};
+use crate::sync::yield_now;
 use crate::{NameId, PathId, header, names};
 
 /// How often to try for a moment between two evictions. A dead process may never give one.
@@ -57,6 +58,41 @@ fn copy(words: &[AtomicU64]) -> Box<[AtomicU64]> {
     words.iter().map(word).collect()
 }
 
+fn read_header(header: &[AtomicU64]) -> Vec<u64> {
+    let words = header[..header::WORDS].iter();
+    words.map(|word| word.load(Relaxed)).collect()
+}
+
+/// The header, and copies of just those chunks that it does not count as evicted.
+fn copy_between_evictions<'a>(
+    header: &[AtomicU64],
+    chunks: &[&[AtomicU64]],
+) -> (Vec<u64>, Vec<ChunkImage<'a>>) {
+    let copies: Vec<_> = chunks.iter().map(|chunk| copy(chunk)).collect();
+    // Fences, because read-only mappings allow no load stronger than relaxed.
+    let evictions = || {
+        fence(Acquire);
+        let count = header[header::EVICTIONS].load(Relaxed);
+        fence(Acquire);
+        count
+    };
+    let mut attempt = 0;
+    let (header, sequences) = loop {
+        let before = evictions();
+        let sequences: Vec<_> = chunks.iter().map(|chunk| sequence(chunk)).collect();
+        let header = read_header(header);
+        attempt += 1;
+        if before % 2 == 0 && evictions() == before || attempt == MAX_TRIES {
+            break (header, sequences);
+        }
+        yield_now();
+    };
+    let pairs = copies.into_iter().zip(sequences);
+    let intact = pairs.filter(|(copy, now)| *now != 0 && *now == sequence(copy));
+    let intact = intact.map(|(copy, _)| ChunkImage::Copied(copy));
+    (header, intact.collect())
+}
+
 fn process(notes: &[Note]) -> ProcessNote {
     let found = notes.iter().find_map(|note| match note {
         Note::Process(process) => Some(process.clone()),
@@ -74,46 +110,15 @@ impl<'a> Image<'a> {
         ending: Ending,
         read_notes: impl Fn() -> Vec<Note>,
     ) -> Self {
-        let read_header = || -> Vec<u64> {
-            let word = |index| {
-                header
-                    .get(index)
-                    .map_or(0, |word: &AtomicU64| word.load(Relaxed))
-            };
-            (0..header::WORDS).map(word).collect()
-        };
-        let is_live = matches!(ending, Ending::Running(_));
         chunks.retain(|chunk| sequence(chunk) != 0);
-        chunks.sort_by_cached_key(|chunk| sequence(chunk));
-        let (header, chunks) = if is_live {
-            let copies: Vec<_> = chunks.iter().map(|chunk| copy(chunk)).collect();
-            let mut attempt = 0;
-            let (header, intact) = loop {
-                let header = read_header();
-                fence(Acquire);
-                let pairs = chunks.iter().zip(&copies);
-                let intact: Vec<_> = pairs
-                    .map(|(now, then)| sequence(now) == sequence(then))
-                    .collect();
-                fence(Acquire);
-                let evictions = header[header::EVICTIONS];
-                attempt += 1;
-                let is_still = evictions % 2 == 0 && read_header()[header::EVICTIONS] == evictions;
-                if is_still || attempt == MAX_TRIES {
-                    break (header, intact);
-                }
-            };
-            let kept = copies.into_iter().zip(intact).filter(|&(_, intact)| intact);
-            (
-                header,
-                kept.map(|(copy, _)| ChunkImage::Copied(copy)).collect(),
-            )
-        } else {
-            (
-                read_header(),
+        let (header, mut chunks) = match ending {
+            Ending::Running(_) => copy_between_evictions(header, &chunks),
+            _ => (
+                read_header(header),
                 chunks.into_iter().map(ChunkImage::InPlace).collect(),
-            )
+            ),
         };
+        chunks.sort_by_cached_key(|chunk| sequence(chunk.words()));
         let notes = read_notes();
         Self {
             process: process(&notes),

@@ -4,20 +4,19 @@ mod notebook;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_queue::SegQueue;
 use gpuscope_trace::Trace;
 
 pub use self::notebook::{DeviceId, DeviceInfo};
 use self::notebook::{Notebook, bounded};
-use crate::fork::lock;
 use crate::image::{Ending, Image};
 use crate::notes::{ClockPoint, Note, ProcessNote};
 use crate::spool::SpoolFile;
 use crate::store::Store;
+use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::sync::{Lock, Queue};
 use crate::{Lane, LossCause, Retention, Writer, clock, decode, header, names, os};
 
 const MAX_CLOCK_GAP: Duration = Duration::from_secs(10);
@@ -37,9 +36,9 @@ pub struct Config {
 #[derive(Debug)]
 pub struct Journal {
     store: Arc<Store>,
-    notebook: Mutex<Notebook>,
+    notebook: Lock<Notebook>,
     /// Writers of threads that have exited, with room left in their chunks.
-    spare_writers: SegQueue<Writer>,
+    spare_writers: Queue<Writer>,
     enabled: AtomicBool,
     start_ns: u64,
 }
@@ -73,8 +72,8 @@ impl Journal {
         }
         let journal = Arc::new(Self {
             store,
-            notebook: Mutex::new(notebook),
-            spare_writers: SegQueue::new(),
+            notebook: Lock::new(notebook),
+            spare_writers: Queue::new(),
             enabled: AtomicBool::new(false),
             start_ns,
         });
@@ -130,7 +129,7 @@ impl Journal {
         self.store.maintain();
         let now_ns = clock::monotonic_ns();
         self.store.header[header::ALIVE_NS].store(now_ns, Relaxed);
-        let mut notebook = lock(&self.notebook);
+        let mut notebook = self.notebook.lock();
         // Close points at first, while the rate is still rough; few in a long run.
         let gap_ns = ((now_ns - self.start_ns) / 8).min(MAX_CLOCK_GAP.as_nanos() as u64);
         if now_ns > notebook.last_clock_ns + gap_ns.max(clock::FIRST_GAP_NS) {
@@ -143,7 +142,7 @@ impl Journal {
         self.set_enabled(false);
         self.store.freeze();
         self.report_growth_error();
-        let mut notebook = lock(&self.notebook);
+        let mut notebook = self.notebook.lock();
         notebook.read_clocks();
         self.store.header[header::STOPPED_NS].store(notebook.last_clock_ns, Relaxed);
     }
@@ -155,17 +154,13 @@ impl Journal {
             0 => Ending::Running(clock::monotonic_ns()),
             _ => Ending::Stopped(stopped_ns),
         };
-        let slabs = self.store.slabs();
-        let chunks = slabs
-            .iter()
-            .flat_map(|slab| slab.chunks(self.store.chunk_bytes));
-        let chunks: Vec<_> = chunks.collect();
-        let notes = || lock(&self.notebook).kept.clone();
+        let chunks = self.store.chunks();
+        let notes = || self.notebook.lock().kept.clone();
         let chunks = chunks.iter().map(|chunk| &**chunk).collect();
         let mut image = Image::capture(&self.store.header, chunks, ending, notes);
         image.use_tables_of_this_process();
         let mut builder = decode::trace(vec![image], None);
-        builder.fixed.clone_from(&lock(&self.notebook).fixed);
+        builder.fixed.clone_from(&self.notebook.lock().fixed);
         builder.build()
     }
 
@@ -180,7 +175,7 @@ impl Journal {
     }
 
     fn report_growth_error(&self) {
-        let error = lock(&self.store.growth_error).take();
+        let error = self.store.growth_error.lock().take();
         if let Some(error) = error {
             let what = if self.is_spool() { "spool" } else { "buffer" };
             self.warn(&format!("the {what} could not grow: {error}"));

@@ -7,16 +7,29 @@
 mod chunk;
 pub mod clock;
 mod decode;
+#[cfg(gpuscope_loom)]
+#[path = "loom/explore.rs"]
+pub mod explore;
+#[cfg_attr(gpuscope_loom, path = "loom/fork.rs")]
 mod fork;
+pub mod guest;
 mod header;
 mod image;
 mod journal;
+#[cfg(all(test, gpuscope_loom))]
+mod models;
 pub mod names;
 mod notes;
 pub mod os;
+#[cfg(gpuscope_loom)]
+#[path = "loom/queue.rs"]
+mod queue;
 mod record;
+#[cfg_attr(gpuscope_loom, path = "loom/slab.rs")]
+mod slab;
 pub mod spool;
 mod store;
+pub mod sync;
 mod timeline;
 mod writer;
 

@@ -4,6 +4,7 @@
 //! outlives dropped host events. The tables are capped instead.
 
 use std::hash::Hash;
+use std::ops::DerefMut;
 use std::sync::{Arc, Weak};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -97,7 +98,7 @@ static TABLES: ForkSafeMutex<Tables> = ForkSafeMutex::new(
     |tables| tables.journal = Weak::new(),
 );
 
-fn tables() -> std::sync::MutexGuard<'static, Tables> {
+fn tables() -> impl DerefMut<Target = Tables> {
     let mut tables = TABLES.lock();
     if tables.names.is_empty() {
         tables.names.extend(FIRST_NAMES);

@@ -17,9 +17,8 @@
 //! with its type (low 8 bits) and key (high 24), then its value in a word or as text. A name's id
 //! lies between the two instead.
 
-use std::sync::atomic::{AtomicU64, Ordering, fence};
-
 use crate::chunk::WORD_BYTES;
+use crate::sync::atomic::{AtomicU64, Ordering, fence};
 use crate::{DeviceId, HostFlags, HostKind, NameId, PathId, Place, WorkFlags, WorkKind};
 
 /// The most scopes open at once on a thread.

@@ -2,26 +2,28 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
-use std::sync::{Arc, Mutex, OnceLock, RwLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
 
-use crossbeam_queue::SegQueue;
-
-use crate::chunk::{Chunk, Slab, WORD_BYTES};
-use crate::fork::lock;
+use crate::chunk::Chunk;
 use crate::record::{records, tag};
+use crate::slab::Slab;
 use crate::spool::SpoolFile;
+use crate::sync::atomic::Ordering::{Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+use crate::sync::{Lock, Queue, RwLock};
 use crate::{LossCause, clock, header};
 
 pub(crate) const MAX_CHUNK_BYTES: usize = 64 << 10;
-const MIN_CHUNK_BYTES: usize = 4 << 10;
-const MIN_CHUNKS: usize = 8;
+// A model explores every access to every word, so it gets few of them.
+const MIN_CHUNK_BYTES: usize = if cfg!(gpuscope_loom) { 64 } else { 4 << 10 };
+const MIN_CHUNKS: usize = if cfg!(gpuscope_loom) { 1 } else { 8 };
+/// A budget is cut into at least this many chunks, until they reach their least size.
+const WANTED_CHUNKS: usize = if cfg!(gpuscope_loom) { 4 } else { 64 };
+const HEAP_BYTES_AT_START: usize = if cfg!(gpuscope_loom) { 0 } else { 32 << 20 };
 /// One huge page.
 const SLAB_BYTES: usize = 2 << 20;
-const HEAP_BYTES_AT_START: usize = 32 << 20;
 const MAX_READY_BYTES: usize = 16 << 20;
 
 /// What happens to full chunks.
@@ -50,7 +52,7 @@ pub enum Lane {
     Notes,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Retired {
     chunk: Chunk,
     /// Everything in the chunk ended before this.
@@ -71,13 +73,13 @@ struct Supply {
 #[derive(Debug)]
 pub(crate) struct Store {
     pub header: Chunk,
-    pub chunk_bytes: usize,
+    chunk_bytes: usize,
     pub spool: Option<SpoolFile>,
     retention: Retention,
     budget_chunks: AtomicUsize,
-    ready: SegQueue<Chunk>,
-    full: SegQueue<Retired>,
-    supply: Mutex<Supply>,
+    ready: Queue<Chunk>,
+    full: Queue<Retired>,
+    supply: Lock<Supply>,
     /// Held for reading while a slab is being mapped.
     growing: RwLock<()>,
     sequence: AtomicU64,
@@ -85,7 +87,7 @@ pub(crate) struct Store {
     /// Set when memory or disk ran out, so that writers do not each try again.
     cannot_grow: AtomicBool,
     /// Why the disk or the heap refused, until someone reports it.
-    pub growth_error: Mutex<Option<io::Error>>,
+    pub growth_error: Lock<Option<io::Error>>,
     pub caretaker: OnceLock<Thread>,
 }
 
@@ -94,13 +96,11 @@ impl Store {
         let (chunk_bytes, header_slab) = match &spool {
             Some(spool) => (MAX_CHUNK_BYTES, spool.grow(0, MAX_CHUNK_BYTES)?),
             None => {
-                let fitting = (bytes / 64).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
-                (1 << fitting.ilog2(), Slab::on_heap(MIN_CHUNK_BYTES)?)
+                let fitting = (bytes / WANTED_CHUNKS).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
+                (1 << fitting.ilog2(), Slab::on_heap(header::BYTES)?)
             }
         };
-        let header = Arc::new(header_slab)
-            .chunks(header::WORDS * WORD_BYTES)
-            .next();
+        let header = Arc::new(header_slab).chunks(header::BYTES).next();
         let store = Self {
             header: header.ok_or(io::ErrorKind::OutOfMemory)?,
             chunk_bytes,
@@ -110,14 +110,14 @@ impl Store {
                 Retention::Stream => usize::MAX / 2,
                 _ => (bytes / chunk_bytes).max(MIN_CHUNKS),
             }),
-            ready: SegQueue::new(),
-            full: SegQueue::new(),
-            supply: Mutex::default(),
+            ready: Queue::new(),
+            full: Queue::new(),
+            supply: Lock::default(),
             growing: RwLock::default(),
             sequence: AtomicU64::new(0),
             host_chunks: AtomicUsize::new(0),
             cannot_grow: AtomicBool::new(false),
-            growth_error: Mutex::default(),
+            growth_error: Lock::default(),
             caretaker: OnceLock::new(),
         };
         store.header[header::VERSION].store(header::VERSION_VALUE, Relaxed);
@@ -128,7 +128,7 @@ impl Store {
             HEAP_BYTES_AT_START / chunk_bytes
         };
         while store.ready.len() < at_start && store.grow() {}
-        let error = lock(&store.growth_error).take();
+        let error = store.growth_error.lock().take();
         error.map_or(Ok(store), Err)
     }
 
@@ -168,8 +168,9 @@ impl Store {
                 None => break self.wait_for_slabs_in_flight()?,
             }
         };
-        chunk[0].store(self.sequence.fetch_add(1, Relaxed) + 1, Relaxed);
-        // A reader that sees any of the new records must also see the new sequence number.
+        // A reader that sees the new sequence number must see none of the old records, and one that
+        // sees any of the new records must see that number.
+        chunk[0].store(self.sequence.fetch_add(1, Relaxed) + 1, Release);
         fence(Release);
         if self.ready.len() < self.ready_target() / 2
             && let Some(caretaker) = self.caretaker.get()
@@ -197,19 +198,21 @@ impl Store {
         while self.ready.len() < self.ready_target() && self.replenish() {}
     }
 
-    /// The heap slabs so far.
-    pub fn slabs(&self) -> Vec<Arc<Slab>> {
-        lock(&self.supply).slabs.clone()
+    /// The heap's chunks so far, in use or not.
+    pub fn chunks(&self) -> Vec<Chunk> {
+        let slabs = self.supply.lock().slabs.clone();
+        let chunks = slabs.iter().flat_map(|slab| slab.chunks(self.chunk_bytes));
+        chunks.collect()
     }
 
     /// Neither evicts nor grows from now on, so that the chunks can be read where they lie.
     pub fn freeze(&self) {
-        lock(&self.supply).is_frozen = true;
+        self.supply.lock().is_frozen = true;
     }
 
     /// Frees all but what writers still hold, and hands out no more.
     pub fn close(&self) {
-        *lock(&self.supply) = Supply {
+        *self.supply.lock() = Supply {
             is_frozen: true,
             ..Supply::default()
         };
@@ -224,16 +227,19 @@ impl Store {
     }
 
     fn sort_full_chunks(&self) {
-        let full: Vec<_> = std::iter::from_fn(|| self.full.pop()).collect();
         let is_ring = matches!(self.retention, Retention::Ring { .. });
+        // Held while chunks are in neither list, so that no writer finds the ring short of them.
+        let mut supply = self.supply.lock();
+        let full: Vec<_> = std::iter::from_fn(|| self.full.pop()).collect();
+        if is_ring {
+            supply.ring.extend(full.iter().cloned());
+        }
+        drop(supply);
         for run in full.chunk_by(|a, b| a.chunk.shares_slab_with(&b.chunk)) {
             // A slab that an idle thread still holds a chunk of is not unmapped when these go.
             if is_ring || run.len() < run[0].chunk.holders() {
                 run.iter().for_each(|retired| retired.chunk.page_out());
             }
-        }
-        if is_ring {
-            lock(&self.supply).ring.extend(full);
         }
     }
 
@@ -257,7 +263,7 @@ impl Store {
     fn map_slab(&self) -> bool {
         let _in_flight = self.growing.read();
         let (first, count) = {
-            let mut supply = lock(&self.supply);
+            let mut supply = self.supply.lock();
             let room = self.budget_chunks.load(Relaxed).saturating_sub(supply.made);
             if room == 0 || supply.is_frozen {
                 return false;
@@ -281,19 +287,19 @@ impl Store {
             Ok(slab) => {
                 self.header[header::FILE_BYTES].fetch_max(offset + bytes as u64, Relaxed);
                 if self.spool.is_none() {
-                    lock(&self.supply).slabs.push(Arc::clone(&slab));
+                    self.supply.lock().slabs.push(Arc::clone(&slab));
                 }
                 slab.chunks(self.chunk_bytes)
                     .for_each(|chunk| self.ready.push(chunk));
                 true
             }
             Err(error) => {
-                let mut supply = lock(&self.supply);
+                let mut supply = self.supply.lock();
                 if supply.made == first + count {
                     supply.made = first;
                 }
                 self.cannot_grow.store(true, Relaxed);
-                *lock(&self.growth_error) = Some(error);
+                *self.growth_error.lock() = Some(error);
                 false
             }
         }
@@ -306,7 +312,7 @@ impl Store {
 
     /// Makes the oldest full chunk ready again, if it was retired before `before_ns`.
     fn evict(&self, before_ns: u64) -> bool {
-        let mut supply = lock(&self.supply);
+        let mut supply = self.supply.lock();
         let may_evict = !supply.is_frozen;
         let oldest = supply
             .ring
@@ -321,12 +327,13 @@ impl Store {
             used_words += head.words;
         }
         // Readers see the horizon, the counts and the chunk's end change as one.
-        self.header[header::EVICTIONS].fetch_add(1, SeqCst);
+        self.header[header::EVICTIONS].fetch_add(1, Relaxed);
+        fence(Release);
         self.header[header::HORIZON_NS].fetch_max(at_ns, Relaxed);
         self.lose(LossCause::HostOverwritten, host);
         self.lose(LossCause::DeviceOverwritten, work);
         chunk[0].store(0, Relaxed);
-        self.header[header::EVICTIONS].fetch_add(1, SeqCst);
+        self.header[header::EVICTIONS].fetch_add(1, Release);
         fence(Release);
         chunk[..used_words]
             .iter()

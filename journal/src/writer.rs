@@ -1,12 +1,12 @@
 //! Appends records to chunks. Each thread has its own, so the common case shares nothing.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use crate::chunk::Chunk;
 use crate::record::{self, END_WORD, HOST_WORDS, Head, MAX_HOST_WORDS, MAX_TEXT_BYTES, tag};
 use crate::store::Store;
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::{Relaxed, Release};
 use crate::{
     ArgValue, DeviceId, DeviceWork, HostFlags, HostRecord, Lane, LossCause, NameId, Owner, Span,
 };

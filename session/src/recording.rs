@@ -1,9 +1,10 @@
 //! The running part of a session, shared with its collector thread and with `sync_gpu`.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gpuscope_journal::sync::{self, Lock};
 use gpuscope_journal::{Journal, LossCause};
 
 use crate::TracerStatus;
@@ -16,24 +17,22 @@ pub(crate) struct Recording {
     pub journal: Arc<Journal>,
     pub allows_sync: bool,
     /// Each has its own lock, so that a wait for one device holds up no other.
-    members: Vec<Mutex<Member>>,
+    members: Vec<Lock<Member>>,
     /// Held through each change of state.
-    is_stopped: Mutex<bool>,
+    is_stopped: Lock<bool>,
 }
 
-thread_local! {
+sync::thread_local! {
     /// Set while this thread is in a profiler, whose own `sync` scopes must not wait for it.
-    static IS_IN_PROFILER: Cell<bool> = const { Cell::new(false) };
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    #[allow(clippy::missing_const_for_thread_local, reason = "loom takes no `const`")]
+    static IS_IN_PROFILER: Cell<bool> = Cell::new(false);
 }
 
 fn in_profiler<T>(call: impl FnOnce() -> T) -> T {
-    let was = IS_IN_PROFILER.replace(true);
+    let mark = |is_in| IS_IN_PROFILER.with(|cell| cell.replace(is_in));
+    let was = mark(true);
     let value = call();
-    IS_IN_PROFILER.set(was);
+    mark(was);
     value
 }
 
@@ -42,49 +41,42 @@ impl Recording {
         Self {
             journal,
             allows_sync,
-            members: members.into_iter().map(Mutex::new).collect(),
-            is_stopped: Mutex::new(false),
+            members: members.into_iter().map(Lock::new).collect(),
+            is_stopped: Lock::new(false),
         }
     }
 
     pub fn status(&self) -> Vec<TracerStatus> {
         self.members
             .iter()
-            .map(|member| lock(member).status())
+            .map(|member| member.lock().status())
             .collect()
     }
 
     pub fn set_enabled(&self, enabled: bool) {
-        let is_stopped = lock(&self.is_stopped);
+        let is_stopped = self.is_stopped.lock();
         if !*is_stopped && enabled != self.journal.is_enabled() {
-            self.journal.set_enabled(enabled);
-            self.each(|member| member.set_enabled(enabled));
+            self.announce(enabled);
         }
     }
 
-    /// Tells the profilers the state they start in.
-    pub fn begin(&self, enabled: bool) {
+    /// Tells the profilers whether events are wanted, at the start and at each change.
+    pub fn announce(&self, enabled: bool) {
         self.journal.set_enabled(enabled);
         self.each(|member| member.set_enabled(enabled));
     }
 
     /// Collects from the profilers that no other thread is using.
     pub fn collect_from_free(&self) {
-        for member in &self.members {
-            match member.try_lock() {
-                Ok(mut member) => in_profiler(|| member.collect()),
-                Err(TryLockError::Poisoned(member)) => {
-                    in_profiler(|| member.into_inner().collect())
-                }
-                Err(TryLockError::WouldBlock) => {}
-            }
+        for mut member in self.members.iter().filter_map(Lock::try_lock) {
+            in_profiler(|| member.collect());
         }
     }
 
     /// Collects from all, then runs `read` before any can hand over more.
     pub fn collect_then<T>(&self, read: impl FnOnce() -> T) -> T {
-        let is_stopped = lock(&self.is_stopped);
-        let mut members: Vec<_> = self.members.iter().map(lock).collect();
+        let is_stopped = self.is_stopped.lock();
+        let mut members: Vec<_> = self.members.iter().map(Lock::lock).collect();
         if !*is_stopped {
             in_profiler(|| {
                 members
@@ -96,7 +88,7 @@ impl Recording {
     }
 
     pub fn sync(&self) {
-        if IS_IN_PROFILER.get() || !self.journal.is_enabled() {
+        if IS_IN_PROFILER.with(Cell::get) || !self.journal.is_enabled() {
             return;
         }
         let deadline = Instant::now() + SYNC_LIMIT;
@@ -109,7 +101,7 @@ impl Recording {
 
     /// Stops all, then collects from all. A second call does nothing.
     pub fn stop(&self) {
-        let mut is_stopped = lock(&self.is_stopped);
+        let mut is_stopped = self.is_stopped.lock();
         if !std::mem::replace(&mut *is_stopped, true) {
             self.journal.set_enabled(false);
             self.each(Member::stop);
@@ -122,7 +114,7 @@ impl Recording {
         in_profiler(|| {
             self.members
                 .iter()
-                .for_each(|member| call(&mut lock(member)))
+                .for_each(|member| call(&mut member.lock()))
         });
     }
 }

@@ -210,8 +210,11 @@ impl Parts {
         self.claim.publish(&self.recording);
         let is_over = timetable.stop_at_ns.is_some_and(|at_ns| at_ns <= now_ns);
         self.recording
-            .begin(settings.enabled && timetable.enable_at_ns.is_none() && !is_over);
-        self.collector = Some(Collector::spawn(Arc::clone(&self.recording), timetable)?);
+            .announce(settings.enabled && timetable.enable_at_ns.is_none() && !is_over);
+        // Loom has no clock to drive that thread by.
+        if !cfg!(gpuscope_loom) {
+            self.collector = Some(Collector::spawn(Arc::clone(&self.recording), timetable)?);
+        }
         Ok(())
     }
 }

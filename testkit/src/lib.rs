@@ -20,6 +20,8 @@ pub mod nvtx;
 #[cfg(feature = "outline")]
 mod outline;
 mod process;
+#[cfg(feature = "properties")]
+mod properties;
 pub mod tools;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +30,8 @@ pub use isolated::Isolated;
 #[cfg(feature = "outline")]
 pub use outline::outline;
 pub use process::{Finished, TIME_LIMIT, run, run_within};
+#[cfg(feature = "properties")]
+pub use properties::for_all;
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {

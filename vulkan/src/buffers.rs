@@ -4,11 +4,11 @@ use std::cell::UnsafeCell;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
+use gpuscope_journal::sync::Lock;
 use gpuscope_trace::LossCause;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::handle_map::HandleMap;
-use crate::lock::Lock;
 use crate::recorder::Recorder;
 use crate::recording::Recording;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use gpuscope_journal::sync::Lock;
 use gpuscope_journal::{ArgValue, DeviceId, DeviceInfo, Journal, Lane, Place, Tally, Writer};
 
 use crate::device::Device;
-use crate::lock::Lock;
 
 pub(crate) const TRACER_NAME: &str = "vulkan";
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, Once};
 
 use ash::vk::{self, Handle};
 use gpuscope_journal::clock::monotonic_ns;
+use gpuscope_journal::sync::Lock;
 use gpuscope_trace::LossCause;
 
 pub(crate) use self::lifetime::destroy_device;
@@ -15,7 +16,6 @@ use crate::buffers::Buffers;
 use crate::clock::Window;
 use crate::ffi::dispatch_key;
 use crate::handle_map::HandleMap;
-use crate::lock::Lock;
 use crate::names::Catalog;
 use crate::physical::Physical;
 use crate::queue::Queue;

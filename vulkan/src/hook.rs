@@ -1,22 +1,20 @@
 //! How a device function is intercepted.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use gpuscope_journal::guest;
 use gpuscope_trace::LossCause;
 
 /// Runs `body`, and counts a panic in place of letting it into the program.
 #[inline]
 pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
     #[cold]
-    fn count() {
+    fn lose(cause: LossCause) {
         if let Some(capture) = crate::process::capture() {
-            capture.journal.lose(LossCause::CallbackPanic, 1);
+            capture.journal.lose(cause, 1);
         }
     }
-    catch_unwind(AssertUnwindSafe(body))
-        .map_err(|_| count())
-        .ok()
+    guest::contain(lose, body)
 }
 
 /// The program's call, on its way to the next layer. It gets there exactly once, whatever the hook

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use ash::vk::{self, Handle};
 
+use gpuscope_journal::sync::Lock;
+
 use crate::ffi::{array, cast, dispatch_key, erase, lists};
 use crate::handle_map::HandleMap;
 use crate::hook::contain;
-use crate::lock::Lock;
 use crate::{hooks, process};
 
 static INSTANCES: HandleMap<Lock<Option<Arc<Instance>>>, 4> = HandleMap::new();

@@ -22,7 +22,6 @@ mod hook;
 mod hooks;
 mod instance;
 mod labels;
-mod lock;
 mod names;
 mod physical;
 mod plan;

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 use gpuscope_journal::NameId;
 use gpuscope_journal::names::intern;
+use gpuscope_journal::sync::Lock;
 
 use crate::ffi::{array, find, text};
 use crate::handle_map::HandleMap;
-use crate::lock::Lock;
 use crate::spirv;
 
 /// A name, interned at its first use.

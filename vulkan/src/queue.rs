@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use ash::vk;
 use gpuscope_journal::clock::monotonic_ns;
+use gpuscope_journal::sync::Lock;
 
 use crate::batch::TimelinePoint;
 use crate::clock::Clock;
 use crate::device::Device;
 use crate::labels::{LabelEvent, Labels, Level};
-use crate::lock::Lock;
 use crate::results::Grids;
 use crate::submission::{Submission, Supplies};
 

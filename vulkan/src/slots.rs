@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use crate::lock::Lock;
+use gpuscope_journal::sync::Lock;
 
 /// Enough for one timestamp in a pass with the most views that a mask can name.
 const BLOCK_SLOTS: u32 = 32;

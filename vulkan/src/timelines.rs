@@ -3,8 +3,9 @@
 use ash::vk;
 use rustc_hash::FxHashMap;
 
+use gpuscope_journal::sync::Lock;
+
 use crate::batch::TimelinePoint;
-use crate::lock::Lock;
 
 /// Later waits are behind these anyway.
 const MAX_EARLY_WAITS: usize = 64;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpuscope_journal::clock::monotonic_ns;
-use gpuscope_journal::os;
+use gpuscope_journal::guest::{finish_at_exit, poll};
 use gpuscope_trace::LossCause;
 
 use crate::device::Device;
@@ -78,29 +78,14 @@ pub(crate) fn drain(deadline: Instant) {
 /// Drains at exit, for programs that never destroy their device. Call this after a submit:
 /// handlers run in reverse, so ours then comes before those that the driver and layers have set.
 pub(crate) fn drain_at_exit() {
-    /// It drains on another thread, since this one may have come to `exit` from a signal handler
-    /// with one of our locks held.
     extern "C" fn handler() {
         contain(|| {
             let deadline = Instant::now() + FAREWELL;
-            if process::is_capturing()
-                && let Ok(thread) = os::spawn_quietly("gpuscope-exit", move || drain(deadline))
-            {
-                poll(deadline + FAREWELL, || thread.is_finished());
+            if process::is_capturing() {
+                finish_at_exit(deadline + FAREWELL, move || drain(deadline));
             }
         });
     }
     // SAFETY: the handler takes no arguments and does not unwind.
     unsafe { libc::atexit(handler) };
-}
-
-/// Calls `is_over` until it says so or the deadline passes. The pauses grow with the wait, so that
-/// it ends at most a few percent late.
-pub(crate) fn poll(deadline: Instant, mut is_over: impl FnMut() -> bool) {
-    const SHORTEST: Duration = Duration::from_micros(10);
-    const LONGEST: Duration = Duration::from_millis(2);
-    let start = Instant::now();
-    while !is_over() && Instant::now() < deadline {
-        std::thread::sleep((start.elapsed() / 32).clamp(SHORTEST, LONGEST));
-    }
 }

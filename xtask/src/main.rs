@@ -3,8 +3,10 @@
 mod abi_check;
 mod bench;
 mod demo;
+mod fuzz;
 mod gpu_bundle;
 mod lint;
+mod models;
 mod needs;
 mod packages;
 mod shell;
@@ -34,6 +36,18 @@ const TASKS: &[Task] = &[
         arguments: "[FILTER] [FLAG...]",
         summary: "Run the tests; arguments go to the test harness",
         run: test::run,
+    },
+    Task {
+        name: "models",
+        arguments: "[NAME]",
+        summary: "Check the concurrent code's interleavings with loom",
+        run: models::run,
+    },
+    Task {
+        name: "fuzz",
+        arguments: "TARGET [FLAG...]",
+        summary: "Fuzz a parser for ten minutes; flags go to libFuzzer",
+        run: fuzz::run,
     },
     Task {
         name: "bench",

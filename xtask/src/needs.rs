@@ -29,6 +29,7 @@ pub const TEST: &[Need] = &[
     Need::new("vkcube", "vulkan-tools", || on_path("vkcube")),
     Need::new("a virtual X server", "xvfb xauth", || on_path("xvfb-run") && on_path("xauth")),
     Need::new("FFmpeg", "ffmpeg", || on_path("ffmpeg")),
+    Need::new("valgrind", "valgrind", || on_path("valgrind")),
     NODE,
     Need::new("Chromium", "chromium", || on_path("chromium")),
     Need::by_hand("micromamba (https://mamba.readthedocs.io)", || on_path("micromamba")),
@@ -45,6 +46,9 @@ pub const LINT: &[Need] = &[
     Need::new("ShellCheck", "shellcheck", || on_path("shellcheck")),
     Need::new("clang-format", "clang-format", || on_path("clang-format")),
 ];
+
+/// For `cargo xtask fuzz`.
+pub const FUZZ: &[Need] = &[Need::new("a C++ compiler", "g++", || on_path("c++"))];
 
 /// For the tasks that read NVIDIA's headers.
 pub const CUDA_HEADERS: &[Need] = &[C_COMPILER, LIBCLANG, PYTHON];

@@ -28,7 +28,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
 }
 
 /// Passes the tests' output on, and ends with the totals over all test binaries.
-fn run_and_count(cargo: &mut Command) -> Result<()> {
+pub fn run_and_count(cargo: &mut Command) -> Result<()> {
     shell::announce(cargo);
     let mut child = cargo.stdout(Stdio::piped()).spawn()?;
     let mut totals = Totals::default();

@@ -1,7 +1,5 @@
 //! Turns one journal's records into the events of a trace.
 
-use std::sync::atomic::AtomicU64;
-
 use gpuscope_trace::{
     self as trace, Device, DeviceEvent, HostEvent, ProcessId, ThreadId, TraceBuilder,
 };
@@ -11,6 +9,7 @@ use super::tables::Tables;
 use crate::image::{Ending, Image};
 use crate::notes::Note;
 use crate::record::{ARMED, Head, IN_NS, Words, records, tag};
+use crate::sync::atomic::AtomicU64;
 use crate::timeline::Timeline;
 use crate::{DeviceId, DeviceWork, HostFlags, HostKind, LossCause, PathId, header};
 

@@ -7,7 +7,6 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::Journal;
-use crate::fork::lock;
 use crate::notes::{
     ClockPoint, DeviceNote, Envelope, LossNote, Note, SettingNote, StreamNote, ThreadNote,
     TracerNote,
@@ -126,18 +125,18 @@ pub(super) fn bounded(text: &str) -> String {
 impl Journal {
     /// Counts a loss under a cause that a user's profiler names.
     pub fn lose_named(&self, cause: &str, count: u64) {
-        let word = lock(&self.notebook).loss_word(cause);
+        let word = self.notebook.lock().loss_word(cause);
         self.tally(word).add(count);
     }
 
     /// Where the tracer of that name counts the kernels and copies it sees launched.
     pub fn launches(&self, tracer: &str) -> Tally {
-        self.tally(lock(&self.notebook).launch_word(tracer))
+        self.tally(self.notebook.lock().launch_word(tracer))
     }
 
     /// Records a tracer's state, in place of any earlier one.
     pub fn set_tracer(&self, name: &str, state: TracerState, detail: &str) {
-        let mut notebook = lock(&self.notebook);
+        let mut notebook = self.notebook.lock();
         let launches_word = notebook.launch_word(name) as u32;
         let is_earlier = |note: &&mut Note| matches!(note, Note::Tracer(old) if old.name == name);
         let note = Note::Tracer(TracerNote {
@@ -160,12 +159,12 @@ impl Journal {
 
     /// Replaces the statistics of fixed events. A spool does not keep them.
     pub fn set_fixed(&self, rows: Vec<fixed::Row>) {
-        lock(&self.notebook).fixed = rows;
+        self.notebook.lock().fixed = rows;
     }
 
     /// Adds a warning to the trace, unless it has been given before.
     pub fn warn(&self, warning: &str) {
-        let mut notebook = lock(&self.notebook);
+        let mut notebook = self.notebook.lock();
         let warning = match notebook.warnings.len() {
             ..MAX_WARNINGS => bounded(warning),
             _ => "there were more warnings than a trace keeps".to_owned(),
@@ -183,7 +182,7 @@ impl Journal {
             let arg = (names::intern_static(key), value);
             record::put_arg(&arg, &mut |word| properties.push(word));
         }
-        let mut notebook = lock(&self.notebook);
+        let mut notebook = self.notebook.lock();
         let same =
             |(backend, key, _): &(String, String, _)| backend == info.backend && key == info.key;
         if let Some(index) = notebook.devices.iter().position(same) {
@@ -211,7 +210,7 @@ impl Journal {
 
     /// Says how far a device's times may be from the host's clock. The trace keeps the greatest.
     pub fn raise_clock_uncertainty(&self, device: DeviceId, ns: u64) {
-        if let Some(&(_, _, word)) = lock(&self.notebook).devices.get(usize::from(device.0)) {
+        if let Some(&(_, _, word)) = self.notebook.lock().devices.get(usize::from(device.0)) {
             self.tally(word)
                 .cell()
                 .fetch_max(ns.saturating_add(1), Relaxed);
@@ -220,7 +219,7 @@ impl Journal {
 
     /// Names a stream or queue. Streams need no name to be used.
     pub fn name_stream(&self, device: DeviceId, stream: u32, name: &str) {
-        let mut notebook = lock(&self.notebook);
+        let mut notebook = self.notebook.lock();
         let name = bounded(name);
         if notebook
             .stream_names
@@ -239,7 +238,7 @@ impl Journal {
 
     /// Gives any thread a name that outranks its own.
     pub fn name_thread(&self, tid: i64, name: &str) {
-        let mut notebook = lock(&self.notebook);
+        let mut notebook = self.notebook.lock();
         if notebook.thread_names == MAX_THREAD_NAMES {
             return self.lose(LossCause::NameTableFull, 1);
         }
@@ -249,7 +248,7 @@ impl Journal {
     }
 
     pub(crate) fn note(&self, note: Note) {
-        lock(&self.notebook).add(note);
+        self.notebook.lock().add(note);
     }
 
     fn tally(&self, word: usize) -> Tally {

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::chunk::Slab;
 use crate::clock;
+use crate::slab::Slab;
 
 /// No descriptor is kept open: a program may close them all, and reuse our number for its own file.
 #[derive(Debug)]

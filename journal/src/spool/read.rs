@@ -3,17 +3,18 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use gpuscope_trace::TraceBuilder;
 use prost::Message;
 
-use crate::chunk::{Slab, WORD_BYTES};
+use crate::chunk::WORD_BYTES;
 use crate::image::{Ending, Image};
 use crate::notes::{Envelope, Note};
 use crate::record::{records, tag};
+use crate::slab::Slab;
 use crate::store::MAX_CHUNK_BYTES;
+use crate::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::{LossCause, clock, decode, header};
 
 const CHUNK_WORDS: usize = MAX_CHUNK_BYTES / WORD_BYTES;

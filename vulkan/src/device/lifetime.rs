@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use ash::vk;
+use gpuscope_journal::guest::poll;
 use gpuscope_trace::LossCause;
 
 use super::{DEVICES, Device};
@@ -168,7 +169,7 @@ pub(crate) unsafe extern "system" fn destroy_device(
 unsafe fn tear_down(device: &Arc<Device>) {
     // Our last fences may signal a moment after the program's.
     let queues = device.queues();
-    wait::poll(Instant::now() + wait::FAREWELL, || {
+    poll(Instant::now() + wait::FAREWELL, || {
         queues.iter().for_each(|queue| queue.harvest(device));
         queues
             .iter()
