@@ -1,7 +1,7 @@
 //! Arguments in the text of an NVTX message: `name#key=value,other="text"#`.
 //!
 //! The list is the last part between two `#`, and counts as one only if it ends the message and
-//! holds a `=`. Pairs are split at commas outside quotes and brackets. A value is an integer, a
+//! holds a `=`. A value ends at a comma outside quotes and brackets. It is an integer, a
 //! float, `true` or `false` if it reads as one, and otherwise text; in double quotes it is always
 //! text. In a message with a list, a backslash takes the meaning from any of `\ # , = "`, and `\0`
 //! is a NUL.
@@ -160,8 +160,21 @@ fn split_list(message: &str) -> Option<(&str, &str)> {
     list.contains('=').then(|| (&body[..at], list))
 }
 
-/// Splits at the first `separator` outside quotes and brackets.
-fn split_outside(text: &str, separator: u8) -> (&str, &str) {
+/// The first key and value, and what follows them.
+fn split_pair(list: &str) -> (&str, &str, &str) {
+    let end_of_key = unescaped_bytes(list).find(|(_, byte)| matches!(byte, b'=' | b','));
+    match end_of_key {
+        Some((at, b'=')) => {
+            let (value, rest) = split_value(&list[at + 1..]);
+            (&list[..at], value, rest)
+        }
+        Some((at, _)) => (&list[..at], "", &list[at + 1..]),
+        None => (list, "", ""),
+    }
+}
+
+/// Splits at the first comma outside quotes and brackets.
+fn split_value(text: &str) -> (&str, &str) {
     let (mut depth, mut quote) = (0usize, None);
     for (at, byte) in unescaped_bytes(text) {
         match byte {
@@ -169,7 +182,7 @@ fn split_outside(text: &str, separator: u8) -> (&str, &str) {
             b'"' | b'\'' => quote = Some(byte),
             b'(' | b'[' | b'{' => depth += 1,
             b')' | b']' | b'}' => depth = depth.saturating_sub(1),
-            _ if byte == separator && depth == 0 => return (&text[..at], &text[at + 1..]),
+            b',' if depth == 0 => return (&text[..at], &text[at + 1..]),
             _ => {}
         }
     }
@@ -195,9 +208,8 @@ impl<'a> Message<'a> {
     pub fn args(&self) -> impl Iterator<Item = (Cow<'a, str>, Value<'a>)> + use<'a> {
         let mut rest = self.list;
         let pairs = std::iter::from_fn(move || {
-            let pair;
-            (pair, rest) = split_outside(Some(rest).filter(|rest| !rest.is_empty())?, b',');
-            let (key, value) = split_outside(pair, b'=');
+            let (key, value);
+            (key, value, rest) = split_pair(Some(rest).filter(|rest| !rest.is_empty())?);
             Some((key.trim(), value.trim()))
         });
         let whole = pairs.filter(|(key, value)| !key.is_empty() && !value.is_empty());
@@ -316,7 +328,7 @@ mod tests {
                 let all = [
                     ("n", Int(3)),
                     ("text", Str(text)),
-                    ("r#f", Float(2.0)),
+                    ("r#f['", Float(2.0)),
                     ("on", Bool(false)),
                 ];
                 for args in [&all[..0], &all] {
