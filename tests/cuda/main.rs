@@ -9,6 +9,7 @@ mod dependencies;
 mod graphs;
 mod lifecycle;
 mod loading;
+mod properties;
 mod real_libraries;
 mod replay;
 mod support;

@@ -8,6 +8,7 @@ mod fork;
 mod graphs;
 mod profile;
 mod profilers;
+mod properties;
 mod scopes;
 mod session;
 #[cfg(feature = "tracing")]
@@ -15,7 +16,8 @@ mod spans;
 mod tasks;
 mod tensorflow;
 
-use std::time::Instant;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use gpuscope::{Options, Origin, Profiler, ProfilerError, Session, Sink, Trace};
 use gpuscope_testkit::{Isolated, outline};
@@ -61,17 +63,22 @@ fn kernel_paths(trace: &Trace) -> Vec<String> {
         .collect()
 }
 
-/// A user's profiler for a made-up device, whose kernels take no time.
-struct Accelerator(std::sync::mpsc::Receiver<(Origin, Instant)>);
+/// A user's profiler for a made-up device.
+struct Accelerator(std::sync::mpsc::Receiver<(Origin, Range<Instant>)>);
 
 impl Accelerator {
-    /// The profiler, and a function that launches a kernel.
+    /// The profiler, and a function that launches a kernel that takes no time.
     fn new() -> (Self, impl Fn()) {
+        let (profiler, launch) = Self::timed();
+        (profiler, move || launch(Duration::ZERO))
+    }
+
+    /// The same for kernels of a given length.
+    fn timed() -> (Self, impl Fn(Duration) + Sync) {
         let (sender, receiver) = std::sync::mpsc::channel();
-        let launch = move || {
-            sender
-                .send((gpuscope::annotation::origin(), Instant::now()))
-                .unwrap()
+        let launch = move |length| {
+            let (origin, now) = (gpuscope::annotation::origin(), Instant::now());
+            sender.send((origin, now..now + length)).unwrap()
         };
         (Self(receiver), launch)
     }
@@ -84,7 +91,7 @@ impl Profiler for Accelerator {
 
     fn collect(&mut self, sink: &mut Sink) -> Result<(), ProfilerError> {
         for (origin, time) in self.0.try_iter() {
-            sink.kernel("NPU 0", 0, "kernel", time..time, origin);
+            sink.kernel("NPU 0", 0, "kernel", time, origin);
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ mod graphics;
 mod lifetimes;
 mod names;
 mod newer;
+mod properties;
 mod reuse;
 mod setup;
 mod shim;

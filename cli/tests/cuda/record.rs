@@ -58,6 +58,16 @@ fn stream() -> &'static Stream {
     Box::leak(Box::new(Stream::new(0).unwrap()))
 }
 
+/// Captures a graph of one kernel in the scope `attn`, and returns what launches it.
+fn capture_attention(gpu: &Stream) -> impl Fn() {
+    let graph = gpu.capture(|| {
+        scope!("attn");
+        gpu.empty()
+    });
+    let graph = graph.unwrap();
+    move || graph.launch().unwrap()
+}
+
 fn kernels(report: &Report, path: &[&str]) -> u64 {
     report.scope(path).map_or(0, |scope| scope.kernels)
 }
@@ -96,14 +106,10 @@ fn wait_for_spool(condition: impl Fn(&Report) -> bool) {
 fn kernels_and_graphs_get_their_scopes_in_each_release() {
     let body = || {
         let gpu = stream();
-        let graph = gpu.capture(|| {
-            scope!("attn");
-            gpu.empty()
-        });
-        let graph = graph.unwrap();
+        let launch_graph = capture_attention(gpu);
         for _ in 0..3 {
             scope!("step");
-            graph.launch().unwrap();
+            launch_graph();
             // Still running at exit.
             gpu.spin(Duration::from_millis(20)).unwrap();
         }
@@ -311,14 +317,10 @@ fn a_forked_worker_keeps_its_scopes_and_leaves_cuda_to_its_parent() {
 fn a_graph_captured_during_the_delay_keeps_its_scopes() {
     let body = || {
         let gpu = stream();
-        let graph = gpu.capture(|| {
-            scope!("attn");
-            gpu.empty()
-        });
-        let graph = graph.unwrap();
+        let launch_graph = capture_attention(gpu);
         wait_for_spool(|report| {
             scope!("step");
-            graph.launch().unwrap();
+            launch_graph();
             report.totals.launches > 0
         });
     };

@@ -5,6 +5,7 @@ mod ecosystem;
 mod ends;
 mod fixed_and_graphs;
 mod launching;
+mod memcheck;
 mod nvtx;
 mod processes;
 mod rust;

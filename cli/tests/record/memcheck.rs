@@ -1,0 +1,54 @@
+//! Recorded programs under valgrind's memcheck.
+
+use std::process::Command;
+
+use gpuscope::{Options, Overflow, Report, Session, scope};
+use gpuscope_testkit::cuda::CUDA_13_0;
+use gpuscope_testkit::{Isolated, outline};
+use gpuscope_workload::cuda::Stream;
+
+use crate::support::{Bench, plugin, scenarios};
+
+/// Any bad access or lost block fails the program.
+const MEMCHECK: [&str; 6] = [
+    "valgrind",
+    "--quiet",
+    "--error-exitcode=99",
+    "--leak-check=full",
+    "--show-leak-kinds=definite",
+    "--errors-for-leak-kinds=definite",
+];
+
+#[test]
+fn every_nvtx_call_is_clean() {
+    let (bench, plugin) = (Bench::new(), plugin());
+    let program = [scenarios(), "api", plugin.to_str().unwrap()];
+    bench.run("", &[&MEMCHECK[..], &program].concat()).success();
+    assert!(outline(&bench.trace()).contains(&"on worker".to_owned()));
+}
+
+#[test]
+fn sessions_with_threads_and_cuda_are_clean() {
+    let mut valgrind = Command::new(MEMCHECK[0]);
+    valgrind.args(&MEMCHECK[1..]);
+    let child = Isolated::under(valgrind).envs(CUDA_13_0.standin().env());
+    child.run(|| {
+        let gpu = Stream::new(0).unwrap();
+        for overflow in [Overflow::Stop, Overflow::Ring] {
+            let options = Options::default().overflow(overflow).buffer_bytes(64 << 10);
+            let session = Session::start(options).unwrap();
+            let flood = || {
+                for n in 0..2000 {
+                    scope!("filler", n = n);
+                }
+            };
+            std::thread::spawn(flood).join().unwrap();
+            let graph = gpu.capture(|| gpu.empty()).unwrap();
+            scope!("step");
+            gpu.empty().unwrap();
+            graph.launch().unwrap();
+            session.snapshot().unwrap();
+            assert_eq!(Report::new(&session.finish().unwrap()).totals.kernels, 2);
+        }
+    });
+}
