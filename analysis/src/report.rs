@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use gpuscope_trace::{Trace, TraceData};
+use gpuscope_trace::{Trace, TraceData, parallel};
 
 use crate::measure::{self, ScopeSums, Steps};
 use crate::model::Model;
@@ -93,12 +93,29 @@ impl Report {
 
     pub(crate) fn of(model: &Model<'_>) -> Self {
         let data = model.data;
-        let mut sums = ScopeSums::new(model);
-        let (devices, idle) = measure::devices(model, &sums);
-        sums.add_idle(model, &idle);
+        let by_time = || {
+            let mut sums = ScopeSums::new(model);
+            let (devices, idle) = measure::devices(model, &sums);
+            sums.add_idle(model, &idle);
+            (sums, devices, idle)
+        };
+        let by_name = || {
+            let ranks = measure::ranks(model);
+            let report = Self {
+                frames: Steps::frames(data).timing(),
+                launch_delay: measure::launch_delay(model),
+                straggler: measure::straggler(&ranks),
+                ranks,
+                copies: measure::copies(data),
+                kernels: measure::kernels(model),
+                dataflow: crate::dataflow::graphs(data),
+                ..Self::default()
+            };
+            (report, Steps::new(data))
+        };
+        let ((sums, devices, idle), (rest, steps)) =
+            parallel::join(data.event_count(), by_time, by_name);
         let scopes = sums.rows(model);
-        let steps = Steps::new(data);
-        let ranks = measure::ranks(model);
         let mut report = Self {
             partial: data.partial,
             serialized: data.serialized,
@@ -106,17 +123,10 @@ impl Report {
             tracers: tracers(data),
             losses: losses(data),
             steps: steps.timing(),
-            frames: Steps::frames(data).timing(),
-            launch_delay: measure::launch_delay(model),
-            straggler: measure::straggler(&ranks),
-            ranks,
             devices: devices.rows,
             idle: idle.rows(&scopes),
-            copies: measure::copies(data),
-            kernels: measure::kernels(model),
             scopes,
-            dataflow: crate::dataflow::graphs(data),
-            ..Self::default()
+            ..rest
         };
         report.warnings = advice::warnings(model, &report);
         report.hints = advice::hints(model, &report);

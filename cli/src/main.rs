@@ -3,6 +3,8 @@
 //! Each subcommand is a module with an `Args` and a `run`. An error from `run` is bad usage or
 //! input; a failed gate or check is `Ok(ExitCode::FAILURE)`.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod args;
 mod completions;
 mod convert;
@@ -40,6 +42,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::use_one_heap();
     let result = match Cli::parse().command {
         Command::Record(args) => record::run(args),
         Command::Report(args) => report::run(args),

@@ -14,7 +14,7 @@ use crate::{kineto, limits, xprof};
 const FOLDER_DEPTH: usize = 6;
 
 /// Reads XSpace or Kineto JSON, plain or gzipped. `input` may be a pipe, which fails to seek.
-pub fn read(input: &mut (impl Read + Seek)) -> Result<Trace, Fault> {
+pub fn read(input: &mut (impl Read + Seek + Send)) -> Result<Trace, Fault> {
     match survey(input)? {
         Some((_, true)) => xspace::read(input),
         _ => read_stream(input),

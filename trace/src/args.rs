@@ -67,6 +67,7 @@ impl Default for ArgTable {
 
 impl ArgTable {
     /// Stores a list. Several events may share the id.
+    #[inline]
     pub fn add(&mut self, args: &[Arg]) -> ArgsId {
         if args.is_empty() {
             return ArgsId::NONE;
@@ -76,7 +77,29 @@ impl ArgTable {
         ArgsId::from_index(self.bounds.len() - 2)
     }
 
+    /// Takes over the lists of `other`, with `change` made to each argument, and renumbers `lists`
+    /// to match.
+    pub(crate) fn append(
+        &mut self,
+        mut other: Self,
+        lists: &mut [ArgsId],
+        change: impl FnMut(&mut Arg),
+    ) {
+        if other.args.is_empty() {
+            return;
+        }
+        let (first_arg, known_lists) = (self.args.len(), self.bounds.len() - 2);
+        other.args.iter_mut().for_each(change);
+        self.args.append(&mut other.args);
+        let bounds = other.bounds[2..].iter().map(|bound| first_arg + bound);
+        self.bounds.extend(bounds);
+        for list in lists.iter_mut().filter(|list| **list != ArgsId::NONE) {
+            *list = ArgsId::from_index(known_lists + list.index());
+        }
+    }
+
     /// The value named `key` in a list.
+    #[inline]
     pub fn get(&self, list: ArgsId, key: StrId) -> Option<Value> {
         let arg = self[list].iter().find(|arg| arg.key == key)?;
         Some(arg.value)
@@ -86,6 +109,7 @@ impl ArgTable {
 impl Index<ArgsId> for ArgTable {
     type Output = [Arg];
 
+    #[inline]
     fn index(&self, id: ArgsId) -> &[Arg] {
         &self.args[self.bounds[id.index()]..self.bounds[id.index() + 1]]
     }

@@ -2,7 +2,7 @@
 
 macro_rules! columns {
     (
-        $(#[$table_doc:meta])* table $table:ident;
+        $(#[$table_doc:meta])* table $table:ident of $kind:ty;
         $(#[$row_doc:meta])* row $row:ident {
             $($(#[$doc:meta])* $field:ident: $type:ty,)*
         }
@@ -46,9 +46,18 @@ macro_rules! columns {
             }
 
             /// Appends a row.
-            #[inline]
+            #[inline(always)]
             pub fn push(&mut self, row: $row) {
                 $(self.$field.push(row.$field);)*
+            }
+
+            /// Appends all rows of `other`.
+            pub fn append(&mut self, mut other: Self) {
+                if self.is_empty() {
+                    *self = other;
+                } else {
+                    $(self.$field.append(&mut other.$field);)*
+                }
             }
 
             /// The row at `index`, which must exist.
@@ -56,6 +65,19 @@ macro_rules! columns {
             #[inline(always)]
             pub fn get(&self, index: usize) -> $row {
                 $row { $($field: self.$field[index],)* }
+            }
+
+            /// When the event at `index`, which must exist, ended.
+            #[inline]
+            pub fn end_ns(&self, index: usize) -> i64 {
+                self.start_ns[index].saturating_add_unsigned(self.duration_ns[index])
+            }
+
+            /// The positions of the rows of that kind. Going by these reads only the columns needed.
+            #[inline]
+            pub fn of_kind(&self, kind: $kind) -> impl Iterator<Item = usize> {
+                let kinds = self.kind.iter().enumerate();
+                kinds.filter_map(move |(index, &found)| (found == kind).then_some(index))
             }
 
             /// The rows in order.
@@ -82,8 +104,9 @@ macro_rules! columns {
 
         impl FromIterator<$row> for $table {
             fn from_iter<I: IntoIterator<Item = $row>>(rows: I) -> Self {
-                let mut table = Self::default();
-                rows.into_iter().for_each(|row| table.push(row));
+                let (mut table, rows) = (Self::default(), rows.into_iter());
+                table.reserve(rows.size_hint().0);
+                rows.for_each(|row| table.push(row));
                 table
             }
         }

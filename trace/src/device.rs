@@ -97,7 +97,7 @@ bitflags::bitflags! {
 
 columns! {
     /// The work of one stream.
-    table DeviceEvents;
+    table DeviceEvents of WorkKind;
     /// Something a device did.
     row DeviceEvent {
         /// When it began.

@@ -96,7 +96,7 @@ bitflags::bitflags! {
 
 columns! {
     /// The events of one thread.
-    table HostEvents;
+    table HostEvents of HostKind;
     /// Something a thread did.
     row HostEvent {
         /// When it began.

@@ -1,8 +1,8 @@
 //! Rules shared by the readers of other profilers' files, which give times but no scope paths.
 
 use crate::{
-    HostEvents, HostKind, LossCause, PathTable, Place, TraceBuilder, TraceData, TracerState,
-    TracerStatus,
+    HostEvents, HostKind, IdMap, IdSpread, LossCause, PathId, PathTable, Place, Thread,
+    TraceBuilder, TraceData, TracerState, TracerStatus, parallel,
 };
 
 /// Scopes nested deeper than this are kept as activities, and counted.
@@ -33,20 +33,15 @@ impl HostKind {
 
 /// Where each API call was made, by correlation id.
 #[derive(Debug, Default)]
-pub struct LaunchPlaces(Vec<(u64, Place)>);
+pub struct LaunchPlaces(IdMap<(u32, PathId)>);
 
 impl LaunchPlaces {
     /// The place of the call with that id. Work launched before recording began has none.
     #[inline]
     pub fn get(&self, correlation: u64) -> Place {
-        // Ids are often consecutive, which saves the search.
-        let first = self.0.first().map_or(0, |&(id, _)| id);
-        let guess = correlation.wrapping_sub(first) as usize;
-        match self.0.get(guess) {
-            Some(&(id, place)) if id == correlation => place,
-            _ => (self.0.binary_search_by_key(&correlation, |&(id, _)| id))
-                .map_or_else(|_| Place::default(), |index| self.0[index].1),
-        }
+        let (range, path) = self.0.get(correlation);
+        let range = range.into();
+        Place { range, path }
     }
 }
 
@@ -62,14 +57,20 @@ impl TraceBuilder {
             losses,
             ..
         } = &mut **self;
-        let mut places = Vec::new();
+        let nest = |thread: &mut Thread| {
+            thread.events.sort();
+            make_scopes_nest(&mut thread.events)
+        };
+        let too_deep = parallel::map(&mut *threads, |thread| thread.events.len(), nest);
+        losses.add(LossCause::ScopeTooDeep, too_deep.iter().sum());
+
+        let ids = threads.iter().flat_map(|thread| &thread.events.id);
+        let ids = ids.copied().filter(|&id| id != 0);
+        let mut places = IdMap::new(ids.fold(IdSpread::NONE, IdSpread::with));
         let mut last_range = 0;
-        for events in threads.iter_mut().map(|thread| &mut thread.events) {
-            events.sort();
-            losses.add(LossCause::ScopeTooDeep, make_scopes_nest(events));
-            assign_paths(events, paths, &mut last_range, &mut places);
+        for thread in threads {
+            assign_paths(&mut thread.events, paths, &mut last_range, &mut places);
         }
-        places.sort_by_key(|&(id, _)| id);
         LaunchPlaces(places)
     }
 
@@ -103,10 +104,6 @@ impl TraceBuilder {
     }
 }
 
-fn end_of(events: &HostEvents, index: usize) -> i64 {
-    events.start_ns[index].saturating_add_unsigned(events.duration_ns[index])
-}
-
 /// Returns how many scopes were too deep.
 fn make_scopes_nest(events: &mut HostEvents) -> u64 {
     let mut open: Vec<usize> = Vec::new();
@@ -115,9 +112,9 @@ fn make_scopes_nest(events: &mut HostEvents) -> u64 {
         if events.kind[index] != HostKind::Scope {
             continue;
         }
-        let (start, end) = (events.start_ns[index], end_of(events, index));
+        let (start, end) = (events.start_ns[index], events.end_ns(index));
         while let Some(&outer) = open.last() {
-            let outer_end = end_of(events, outer);
+            let outer_end = events.end_ns(outer);
             let overhang = end.saturating_sub(outer_end);
             if outer_end <= start {
                 open.pop();
@@ -148,7 +145,7 @@ fn assign_paths(
     events: &mut HostEvents,
     paths: &mut PathTable,
     last_range: &mut u64,
-    places: &mut Vec<(u64, Place)>,
+    places: &mut IdMap<(u32, PathId)>,
 ) {
     let mut open: Vec<(i64, Place)> = Vec::new();
     let innermost = |open: &[(i64, Place)]| open.last().map_or_else(Place::default, |top| top.1);
@@ -166,7 +163,7 @@ fn assign_paths(
                 let path = paths.child(innermost(&open).path, events.name[index]);
                 (events.id[index], events.path[index]) = (range, path);
                 if events.duration_ns[index] > 0 {
-                    open.push((end_of(events, index), Place { range, path }));
+                    open.push((events.end_ns(index), Place { range, path }));
                 }
             }
         }
@@ -174,7 +171,7 @@ fn assign_paths(
         for index in together.filter(|&index| events.kind[index] != HostKind::Scope) {
             events.path[index] = place.path;
             if events.id[index] != 0 {
-                places.push((events.id[index], place));
+                places.insert(events.id[index], (place.range as u32, place.path));
             }
         }
     }

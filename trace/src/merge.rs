@@ -221,7 +221,11 @@ impl<'a> Copier<'a> {
         }
     }
 
+    #[inline]
     fn args(&mut self, args: ArgsId) -> ArgsId {
+        if args == ArgsId::NONE {
+            return args;
+        }
         let args = self.from.args[args].iter().map(|arg| Arg {
             key: self.strings[arg.key.index()],
             value: match arg.value {

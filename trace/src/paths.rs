@@ -29,6 +29,7 @@ impl Default for PathTable {
 
 impl PathTable {
     /// The path `parent > name`, which is added if it is new.
+    #[inline]
     pub fn child(&mut self, parent: PathId, name: StrId) -> PathId {
         *self.ids.entry((parent, name)).or_insert_with(|| {
             let depth = self.nodes[parent.index()].depth + 1;
@@ -54,16 +55,19 @@ impl PathTable {
     }
 
     /// The path without its last name. The root is its own parent.
+    #[inline]
     pub fn parent(&self, path: PathId) -> PathId {
         self.nodes[path.index()].parent
     }
 
     /// The last name. The root's is empty.
+    #[inline]
     pub fn name(&self, path: PathId) -> StrId {
         self.nodes[path.index()].name
     }
 
     /// The number of names.
+    #[inline]
     pub fn depth(&self, path: PathId) -> usize {
         self.nodes[path.index()].depth as usize
     }

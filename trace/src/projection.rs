@@ -1,10 +1,8 @@
 //! Lays scopes over the device work that they caused, as viewers show them.
 
-use rustc_hash::FxHashMap;
-
 use crate::{
-    DeviceEvent, HostKind, PathId, PathTable, Place, ProcessId, Stream, Thread, TraceData,
-    WorkFlags,
+    DeviceEvent, HostKind, IdMap, IdSpread, PathId, PathTable, Place, ProcessId, Stream, Thread,
+    TraceData, WorkFlags,
 };
 
 /// One run of a scope as a stream saw it: from its first work there to its last.
@@ -19,31 +17,47 @@ pub struct ScopeSpan {
 }
 
 /// The parent of each scope range that caused device work, and of those around them.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct RangeTree {
-    /// 0 stands for no parent, or one whose event was dropped.
-    parents: FxHashMap<(ProcessId, u64), u64>,
+    /// By process. 0 stands for no parent, or one whose event was dropped.
+    parents: Vec<IdMap<u64>>,
+    /// The process and range of each that has a parent.
+    children: Vec<(ProcessId, u64)>,
 }
+
+/// Stands for the parent of a range that caused work, until that is known.
+const WANTED: u64 = u64::MAX;
 
 impl RangeTree {
     /// Derives the tree from how each thread's scopes nest.
     pub fn of(data: &TraceData) -> Self {
-        let mut tree = Self::default();
+        let mut spreads = vec![IdSpread::NONE; data.processes.len()];
         for stream in &data.streams {
-            let mut previous = 0;
-            for place in stream.events.launched.iter().chain(&stream.events.recorded) {
-                if place.range != previous && place.range != 0 {
-                    tree.parents.insert((stream.process, place.range), 0);
-                    previous = place.range;
-                }
-            }
+            let spread = &mut spreads[stream.process.index()];
+            *spread = ranges_of(stream).fold(*spread, IdSpread::with);
         }
-        if !tree.parents.is_empty() {
-            for thread in &data.threads {
+        let mut tree = Self {
+            parents: spreads.iter().copied().map(IdMap::new).collect(),
+            children: Vec::new(),
+        };
+        for stream in &data.streams {
+            let parents = &mut tree.parents[stream.process.index()];
+            ranges_of(stream).for_each(|range| parents.insert(range, WANTED));
+        }
+        for thread in &data.threads {
+            if spreads[thread.process.index()] != IdSpread::NONE {
                 tree.link(thread, &data.paths);
             }
         }
         tree
+    }
+
+    #[inline]
+    fn parent(&self, process: ProcessId, range: u64) -> u64 {
+        match self.parents[process.index()].get(range) {
+            WANTED => 0,
+            parent => parent,
+        }
     }
 
     fn link(&mut self, thread: &Thread, paths: &PathTable) {
@@ -56,32 +70,35 @@ impl RangeTree {
         let mut open: Vec<Open> = Vec::new();
         // The outermost `linked` of the open scopes are in the tree already.
         let mut linked = 0;
-        let events = thread.events.iter();
-        for scope in events.filter(|event| event.kind == HostKind::Scope) {
-            let (depth, end_ns) = (paths.depth(scope.path), scope.end_ns());
+        let (events, parents) = (&thread.events, &mut self.parents[thread.process.index()]);
+        for index in events.of_kind(HostKind::Scope) {
+            let (range, end_ns) = (events.id[index], events.end_ns(index));
+            let depth = paths.depth(events.path[index]);
             let is_over = |outer: &mut Open| outer.depth >= depth || outer.end_ns < end_ns;
             while open.pop_if(is_over).is_some() {}
             linked = open.len().min(linked);
             let parent = open.last().filter(|outer| outer.depth + 1 == depth);
             open.push(Open {
-                range: scope.id,
+                range,
                 parent: parent.map_or(0, |outer| outer.range),
                 depth,
                 end_ns,
             });
-            if self.parents.contains_key(&(thread.process, scope.id)) {
-                let links = open[linked..].iter().filter(|scope| scope.range != 0);
-                let links = links.map(|scope| ((thread.process, scope.range), scope.parent));
-                self.parents.extend(links);
+            if parents.get(range) == WANTED {
+                for scope in open[linked..].iter().filter(|scope| scope.range != 0) {
+                    parents.insert(scope.range, scope.parent);
+                    self.children
+                        .extend((scope.parent != 0).then_some((thread.process, scope.range)));
+                }
                 linked = open.len();
             }
         }
     }
 
-    /// Each range that has a parent, as process, child and parent, in no particular order.
+    /// Each range that has a parent, as process, child and parent.
     pub fn links(&self) -> impl Iterator<Item = (ProcessId, u64, u64)> {
-        let links = self.parents.iter().filter(|&(_, &parent)| parent != 0);
-        links.map(|(&(process, child), &parent)| (process, child, parent))
+        let children = self.children.iter();
+        children.map(|&(process, child)| (process, child, self.parent(process, child)))
     }
 
     /// The range that `work` is charged to and those around it, innermost first.
@@ -92,12 +109,12 @@ impl RangeTree {
         paths: &PathTable,
     ) -> impl Iterator<Item = u64> {
         let scope = Origin::of(work).scope;
-        let parent = move |&range: &u64| self.parents.get(&(process, range)).copied();
+        let parent = move |&range: &u64| Some(self.parent(process, range));
         // The depth ends the walk where a damaged file's ids make a ring.
         let ranges = std::iter::successors(Some(scope.range), parent);
         ranges
             .take(paths.depth(scope.path))
-            .filter(|&range| range != 0)
+            .take_while(|&range| range != 0)
     }
 
     /// The scopes over `stream`'s work. They nest, and each comes before those inside it.
@@ -107,21 +124,16 @@ impl RangeTree {
         let mut spans: Vec<ScopeSpan> = Vec::new();
         // Indices into `spans`, outermost first. Only the innermost one's end is kept current.
         let mut open: Vec<usize> = Vec::new();
-        let (mut runs, mut previous_runs) = (Vec::new(), Vec::new());
-        let mut previous = None;
+        let mut runs = Runs::default();
         let mut closed_until = i64::MIN;
         for event in stream.events.iter() {
-            let origin = Some(Origin::of(&event));
-            if origin != previous {
-                previous = origin;
-                std::mem::swap(&mut runs, &mut previous_runs);
-                self.runs(stream.process, Origin::of(&event), paths, &mut runs);
-                let pairs = runs.iter().zip(&previous_runs);
-                let shared = pairs.take_while(|(now, before)| now == before).count();
+            let origin = Origin::of(&event);
+            if runs.origin != Some(origin) {
+                let shared = self.move_to(origin, stream.process, paths, &mut runs);
                 closed_until = close(&mut spans, &mut open, shared, closed_until);
                 // Work may overlap, but spans must not.
                 let start_ns = event.start_ns.max(closed_until);
-                for &(path, _) in &runs[shared..] {
+                for &(path, _) in &runs.current[shared..] {
                     open.push(spans.len());
                     spans.push(ScopeSpan {
                         path,
@@ -138,26 +150,67 @@ impl RangeTree {
         spans
     }
 
-    /// Lists the scopes of `origin.path`, outermost first, each with what tells its runs apart.
-    fn runs(&self, process: ProcessId, origin: Origin, paths: &PathTable, runs: &mut Vec<Run>) {
-        runs.clear();
-        let host_depth = paths.depth(origin.scope.path);
-        let mut range = origin.scope.range;
+    /// Makes `runs` those of `origin`, and returns how many of the outermost stay as they were.
+    fn move_to(
+        &self,
+        origin: Origin,
+        process: ProcessId,
+        paths: &PathTable,
+        runs: &mut Runs,
+    ) -> usize {
+        let depth_of_host = |origin: Origin| paths.depth(origin.scope.path);
+        let host_depth = depth_of_host(origin);
+        let shared_host_depth =
+            host_depth.min(runs.origin.replace(origin).map_or(0, depth_of_host));
+        let (mut range, mut shared) = (origin.scope.range, 0);
         for path in paths.ancestry(origin.path) {
-            if paths.depth(path) > host_depth {
+            let depth = paths.depth(path);
+            let host_run = (path, [range, if range == 0 { origin.submit } else { 0 }]);
+            if depth > host_depth {
                 let label = if path == origin.path { origin.label } else { 0 };
-                runs.push((path, [origin.launch, label]));
+                runs.inner.push((path, [origin.launch, label]));
+            } else if depth <= shared_host_depth && runs.current.get(depth - 1) == Some(&host_run) {
+                // A range has one parent, so all the rest is the same too.
+                shared = depth;
+                break;
             } else {
-                let submit = if range == 0 { origin.submit } else { 0 };
-                runs.push((path, [range, submit]));
-                range = self.parents.get(&(process, range)).copied().unwrap_or(0);
+                runs.inner.push(host_run);
+                range = self.parent(process, range);
             }
         }
-        runs.reverse();
+        while (runs
+            .inner
+            .pop_if(|run| runs.current.get(shared) == Some(run)))
+        .is_some()
+        {
+            shared += 1;
+        }
+        runs.current.truncate(shared);
+        runs.current.extend(runs.inner.drain(..).rev());
+        shared
     }
 }
 
+/// The ranges that the work of `stream` was launched or recorded in, some more than once.
+fn ranges_of(stream: &Stream) -> impl Iterator<Item = u64> {
+    let mut previous = 0;
+    let places = stream.events.launched.iter().chain(&stream.events.recorded);
+    let ranges = places.map(|place| place.range);
+    ranges.filter(move |&range| range != 0 && std::mem::replace(&mut previous, range) != range)
+}
+
+/// A scope, with what tells its runs apart.
 type Run = (PathId, [u64; 2]);
+
+/// The runs that the latest work is in.
+#[derive(Default)]
+struct Runs {
+    origin: Option<Origin>,
+    /// Outermost first.
+    current: Vec<Run>,
+    /// Room for those of the next work, innermost first.
+    inner: Vec<Run>,
+}
 
 /// What decides the runs of scopes that a piece of work is in.
 #[derive(Clone, Copy, PartialEq)]

@@ -101,6 +101,13 @@ impl TraceData {
         self.streams.iter().flat_map(|stream| stream.events.iter())
     }
 
+    /// How many host and device events there are.
+    pub fn event_count(&self) -> usize {
+        let host = self.threads.iter().map(|thread| thread.events.len());
+        host.chain(self.streams.iter().map(|stream| stream.events.len()))
+            .sum()
+    }
+
     /// The time of the first event or sample, or 0 if there is none. It may be negative.
     pub fn earliest_ns(&self) -> i64 {
         let host = self.threads.iter().map(|thread| &thread.events.start_ns);

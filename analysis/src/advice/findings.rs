@@ -130,11 +130,12 @@ impl Evidence<'_> {
 
     fn tiny_kernels(&self) -> Option<Finding> {
         let (mut tiny, mut run_ns) = (0, 0);
-        for (number, stream) in self.model.data.streams.iter().enumerate() {
-            for event in (stream.events.iter()).filter(|event| self.idle.tiny.holds(number, event))
-            {
-                tiny += 1;
-                add(&mut run_ns, event.duration_ns);
+        let data = self.model.data;
+        for (number, stream) in data.streams.iter().enumerate() {
+            for (index, &duration_ns) in stream.events.duration_ns.iter().enumerate() {
+                let is_tiny = u64::from(self.idle.tiny.holds(data, number, index));
+                tiny += is_tiny;
+                add(&mut run_ns, is_tiny * duration_ns);
             }
         }
         // Where work overlaps, removing some of it frees the device for less than its duration.

@@ -70,8 +70,8 @@ impl Devices {
         let [mut busy, mut kernels, mut compute] = [Union::EMPTY; 3];
         let mut last_to_end = None;
         for (stream, index) in in_start_order(model.data, streams) {
-            let event = model.data.streams[stream].events.get(index);
-            let (start_ns, end_ns) = (event.start_ns, event.end_ns());
+            let events = &model.data.streams[stream].events;
+            let (start_ns, end_ns) = (events.start_ns[index], events.end_ns(index));
             if let Some(previous_stream) = last_to_end.filter(|_| start_ns > busy.end_ns) {
                 row.idle_ns += start_ns.abs_diff(busy.end_ns);
                 let gap = Gap {
@@ -87,12 +87,12 @@ impl Devices {
                 last_to_end = Some(stream);
             }
             busy.include(start_ns, end_ns);
-            if event.kind == WorkKind::Kernel {
+            if events.kind[index] == WorkKind::Kernel {
                 row.kernels += 1;
-                add(&mut row.kernel_ns, event.duration_ns);
+                add(&mut row.kernel_ns, events.duration_ns[index]);
                 kernels.include(start_ns, end_ns);
-                if model.kernel_names.communicates(event.name) {
-                    add(&mut self.communication_ns, event.duration_ns);
+                if model.kernel_names.communicates(events.name[index]) {
+                    add(&mut self.communication_ns, events.duration_ns[index]);
                 } else {
                     compute.include(start_ns, end_ns);
                 }

@@ -92,8 +92,8 @@ impl Idle {
             };
         }
         let wait_ends = model.data.threads.iter().map(|thread| {
-            let waits = (thread.events.iter()).filter(|event| event.kind == HostKind::Wait);
-            let mut ends: Vec<_> = waits.map(|wait| wait.end_ns()).collect();
+            let waits = thread.events.of_kind(HostKind::Wait);
+            let mut ends: Vec<_> = waits.map(|wait| thread.events.end_ns(wait)).collect();
             ends.sort_unstable();
             ends
         });
@@ -148,10 +148,10 @@ impl Idle {
                 return Setting::AfterWait;
             }
         }
-        let next = model.data.streams[gap.stream].events.get(gap.index);
+        let gap_ns = gap.end_ns.abs_diff(gap.start_ns);
         match self
             .tiny
-            .explains(gap.end_ns.abs_diff(gap.start_ns), gap.stream, &next)
+            .explains(gap_ns, model.data, gap.stream, gap.index)
         {
             true => Setting::BeforeTinyKernel,
             false => Setting::Other,

@@ -39,27 +39,29 @@ impl ScopeSums {
         let is_continued = model.data.is_continued();
         let mut all = vec![Sums::default(); paths.count()];
         for (thread, scopes) in model.data.threads.iter().zip(&model.host) {
-            for (event, scope) in thread.events.iter().zip(scopes.iter()) {
+            let events = thread.events.kind.iter().zip(&thread.events.duration_ns);
+            for (index, ((kind, &duration_ns), scope)) in events.zip(scopes.iter()).enumerate() {
                 let sums = &mut all[scope.index()];
-                match event.kind {
+                match kind {
                     HostKind::Scope => {
-                        sums.count += u64::from(!is_continued(event.args));
-                        add(&mut sums.host_ns, event.duration_ns);
+                        sums.count += u64::from(!is_continued(thread.events.args[index]));
+                        add(&mut sums.host_ns, duration_ns);
                     }
-                    HostKind::Launch | HostKind::Wait => add(&mut sums.call_ns, event.duration_ns),
+                    HostKind::Launch | HostKind::Wait => add(&mut sums.call_ns, duration_ns),
                     _ => {}
                 }
             }
         }
         for (stream, scopes) in model.data.streams.iter().zip(&model.work) {
-            for (event, scope) in stream.events.iter().zip(scopes.iter()) {
+            let events = stream.events.kind.iter().zip(&stream.events.duration_ns);
+            for ((&kind, &duration_ns), scope) in events.zip(scopes.iter()) {
                 let sums = &mut all[scope.index()];
-                if event.kind == WorkKind::Kernel {
+                if kind == WorkKind::Kernel {
                     sums.self_kernels += 1;
-                    add(&mut sums.self_kernel_ns, event.duration_ns);
+                    add(&mut sums.self_kernel_ns, duration_ns);
                 } else {
                     sums.copies += 1;
-                    add(&mut sums.self_copy_ns, event.duration_ns);
+                    add(&mut sums.self_copy_ns, duration_ns);
                 }
             }
         }

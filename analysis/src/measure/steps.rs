@@ -30,8 +30,9 @@ impl Steps {
         let mut by_name = FxHashMap::<StrId, (u64, Vec<(Step, bool)>)>::default();
         let is_continued = data.is_continued();
         for thread in &data.threads {
-            for event in (thread.events.iter()).filter(|event| event.kind == HostKind::Scope) {
-                if let Some(number) = data.args.get(event.args, key) {
+            for index in thread.events.of_kind(HostKind::Scope) {
+                if let Some(number) = data.args.get(thread.events.args[index], key) {
+                    let event = thread.events.get(index);
                     let (total_ns, steps) = by_name.entry(event.name).or_default();
                     add(total_ns, event.duration_ns);
                     let step = Step {
@@ -77,8 +78,8 @@ impl Steps {
     pub fn frames(data: &TraceData) -> Self {
         let mut presents = Vec::new();
         for thread in &data.threads {
-            let events = (thread.events.iter()).filter(|event| event.kind == HostKind::Present);
-            presents.extend(events.map(|event| (thread.process, event.start_ns)));
+            let events = thread.events.of_kind(HostKind::Present);
+            presents.extend(events.map(|index| (thread.process, thread.events.start_ns[index])));
         }
         presents.sort_unstable();
         let frames = presents.chunk_by(|a, b| a.0 == b.0).flat_map(|presents| {

@@ -30,7 +30,8 @@ impl Timing {
 }
 
 pub fn launch_delay(model: &Model<'_>) -> Option<Timing> {
-    let mut delays = Vec::new();
+    let work = model.data.streams.iter().map(|stream| stream.events.len());
+    let mut delays = Vec::with_capacity(work.sum());
     for (number, stream) in model.data.streams.iter().enumerate() {
         let starts = stream.events.start_ns.iter().enumerate();
         delays.extend(starts.filter_map(|(index, &start_ns)| {

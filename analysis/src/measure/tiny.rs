@@ -1,6 +1,6 @@
 //! Which kernels cost about as much to launch as to run.
 
-use gpuscope_trace::{DeviceEvent, TraceData, WorkKind};
+use gpuscope_trace::{TraceData, WorkKind};
 
 const ON_HARDWARE_NS: u64 = 10_000;
 /// A driver that runs on the CPU wakes its threads for each dispatch, which takes far longer.
@@ -24,12 +24,16 @@ impl Tiny {
         Self(limits.collect())
     }
 
-    pub fn holds(&self, stream: usize, event: &DeviceEvent) -> bool {
-        event.kind == WorkKind::Kernel && event.duration_ns < self.0[stream]
+    /// Whether the event at `index` of `stream` is a tiny kernel.
+    #[inline]
+    pub fn holds(&self, data: &TraceData, stream: usize, index: usize) -> bool {
+        let events = &data.streams[stream].events;
+        (events.kind[index] == WorkKind::Kernel) & (events.duration_ns[index] < self.0[stream])
     }
 
     /// Whether a gap is the cost of launching the tiny kernel after it. A long one has another cause.
-    pub fn explains(&self, gap_ns: u64, stream: usize, next: &DeviceEvent) -> bool {
-        self.holds(stream, next) && gap_ns < MAX_GAP_FACTOR * self.0[stream]
+    #[inline]
+    pub fn explains(&self, gap_ns: u64, data: &TraceData, stream: usize, next: usize) -> bool {
+        self.holds(data, stream, next) & (gap_ns < MAX_GAP_FACTOR * self.0[stream])
     }
 }

@@ -10,9 +10,11 @@ use crate::{CopyRow, KernelRow};
 pub fn kernels(model: &Model<'_>) -> Vec<KernelRow> {
     let names = &model.kernel_names;
     let mut durations = vec![Vec::new(); names.names.len()];
-    let events = model.data.device_events();
-    (events.filter(|event| event.kind == WorkKind::Kernel))
-        .for_each(|kernel| durations[names.row(kernel.name)].push(kernel.duration_ns));
+    for events in model.data.streams.iter().map(|stream| &stream.events) {
+        for index in events.of_kind(WorkKind::Kernel) {
+            durations[names.row(events.name[index])].push(events.duration_ns[index]);
+        }
+    }
     let rows = names.names.iter().zip(durations);
     let rows = rows.map(|(name, mut durations)| KernelRow {
         name: name.to_string(),
@@ -30,7 +32,12 @@ pub fn kernels(model: &Model<'_>) -> Vec<KernelRow> {
 pub fn copies(data: &TraceData) -> Vec<CopyRow> {
     let mut by_name = FxHashMap::<_, (CopyRow, u64)>::default();
     for stream in &data.streams {
-        for event in (stream.events.iter()).filter(|event| event.kind != WorkKind::Kernel) {
+        let copies = [WorkKind::Copy, WorkKind::Fill].map(|kind| stream.events.of_kind(kind));
+        for event in copies
+            .into_iter()
+            .flatten()
+            .map(|index| stream.events.get(index))
+        {
             let (row, sized_ns) = by_name.entry(event.name).or_default();
             row.count += 1;
             add(&mut row.total_ns, event.duration_ns);

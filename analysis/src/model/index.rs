@@ -1,9 +1,8 @@
 //! Finds the host events that device work came from, by id and never by time.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
-use gpuscope_trace::{HostKind, ProcessId, TraceData};
-use rustc_hash::FxHashMap;
+use gpuscope_trace::{HostEvents, HostKind, IdMap, IdSpread, ProcessId, TraceData};
 
 /// The position of a host event.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,80 +25,62 @@ impl HostRef {
         self.index as usize
     }
 
+    #[inline]
     pub fn start_ns(self, data: &TraceData) -> i64 {
         data.threads[self.thread()].events.start_ns[self.index()]
     }
 
+    #[inline]
     pub fn end_ns(self, data: &TraceData) -> i64 {
-        data.threads[self.thread()]
-            .events
-            .get(self.index())
-            .end_ns()
+        data.threads[self.thread()].events.end_ns(self.index())
+    }
+}
+
+impl Default for HostRef {
+    fn default() -> Self {
+        Self::NONE
     }
 }
 
 /// The host events of one kind in one process, by id.
-enum ById {
-    /// Ids that were counted up, as most are. Indexing is several times faster than hashing.
-    Dense {
-        first: u64,
-        events: Vec<HostRef>,
-    },
-    Sparse(FxHashMap<u64, HostRef>),
-}
+struct ById(IdMap<HostRef>);
 
 impl ById {
-    /// How many slots a dense table may spend on each event.
-    const MAX_SLOTS_PER_EVENT: u64 = 4;
-
     fn by_process(data: &TraceData, kind: HostKind) -> Vec<Self> {
-        let each_event = |visit: &mut dyn FnMut(usize, u64, HostRef)| {
-            for (thread, owner) in (0..).zip(&data.threads) {
-                let events = owner.events.kind.iter().zip(&owner.events.id);
-                for (index, (&found, &id)) in (0..).zip(events) {
-                    if found == kind && id != 0 {
-                        visit(owner.process.index(), id, HostRef { thread, index });
-                    }
-                }
-            }
-        };
-        let mut ranges = vec![(u64::MAX, 0, 0); data.processes.len()];
-        each_event(&mut |process, id, _| {
-            let (first, last, count) = ranges[process];
-            ranges[process] = (id.min(first), id.max(last), count + 1);
-        });
-        let tables = ranges
-            .into_iter()
-            .map(|(first, last, count)| match last.checked_sub(first) {
-                Some(span) if span / Self::MAX_SLOTS_PER_EVENT < count => Self::Dense {
-                    first,
-                    events: vec![HostRef::NONE; span as usize + 1],
-                },
-                _ => Self::Sparse(FxHashMap::default()),
-            });
-        let mut tables: Vec<_> = tables.collect();
-        each_event(&mut |process, id, event| match &mut tables[process] {
-            Self::Dense { first, events } => events[(id - *first) as usize] = event,
-            Self::Sparse(events) => _ = events.insert(id, event),
-        });
+        let mut spreads = vec![IdSpread::NONE; data.processes.len()];
+        for owner in &data.threads {
+            let spread = &mut spreads[owner.process.index()];
+            *spread = ids_of(&owner.events, kind)
+                .map(|(_, id)| id)
+                .fold(*spread, IdSpread::with);
+        }
+        let mut tables = Vec::from_iter(spreads.into_iter().map(IdMap::new).map(Self));
+        for (thread, owner) in (0..).zip(&data.threads) {
+            let Self(table) = &mut tables[owner.process.index()];
+            ids_of(&owner.events, kind)
+                .for_each(|(index, id)| table.insert(id, HostRef { thread, index }));
+        }
         tables
     }
 
+    #[inline]
     fn get(&self, id: u64) -> Option<HostRef> {
-        let event = match self {
-            Self::Dense { first, events } => {
-                events.get(usize::try_from(id.checked_sub(*first)?).ok()?)
-            }
-            Self::Sparse(events) => events.get(&id),
-        };
-        event.copied().filter(|&event| event != HostRef::NONE)
+        Some(self.0.get(id)).filter(|&event| event != HostRef::NONE)
     }
+}
+
+/// The position and id of each event of that kind that has one.
+fn ids_of(events: &HostEvents, kind: HostKind) -> impl Iterator<Item = (u32, u64)> {
+    let events = events.kind.iter().zip(&events.id).enumerate();
+    events.filter_map(move |(index, (&found, &id))| {
+        (found == kind && id != 0).then_some((index as u32, id))
+    })
 }
 
 pub struct Origins<'a> {
     data: &'a TraceData,
     launches: Vec<ById>,
-    scopes: OnceCell<Vec<ById>>,
+    scopes: OnceLock<Vec<ById>>,
 }
 
 impl<'a> Origins<'a> {
@@ -107,11 +88,12 @@ impl<'a> Origins<'a> {
         Self {
             data,
             launches: ById::by_process(data, HostKind::Launch),
-            scopes: OnceCell::new(),
+            scopes: OnceLock::new(),
         }
     }
 
     /// The call that launched the event at `index` of `stream`, if the trace has it.
+    #[inline]
     pub fn launch(&self, stream: usize, index: usize) -> Option<HostRef> {
         let stream = &self.data.streams[stream];
         self.launches[stream.process.index()].get(stream.events.correlation[index])

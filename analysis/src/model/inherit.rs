@@ -41,10 +41,11 @@ fn is_autograd(data: &TraceData, thread: &Thread) -> bool {
         return true;
     }
     let (mut outermost, mut of_autograd) = (0, 0);
-    for event in thread.events.iter() {
-        if event.kind == HostKind::Scope && data.paths.depth(event.path) == 1 {
+    let events = &thread.events;
+    for index in events.of_kind(HostKind::Scope) {
+        if data.paths.depth(events.path[index]) == 1 {
             outermost += 1;
-            of_autograd += u64::from(is_autograd_node(&data.strings[event.name]));
+            of_autograd += u64::from(is_autograd_node(&data.strings[events.name[index]]));
         }
     }
     !is_main(data, thread) && of_autograd * 2 > outermost

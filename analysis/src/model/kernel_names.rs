@@ -21,10 +21,16 @@ impl<'a> KernelNames<'a> {
         let mut rows = vec![u32::MAX; data.strings.count()];
         let mut names = Vec::new();
         let mut known = FxHashMap::default();
-        data.device_events().for_each(|event| {
-            let row = &mut rows[event.name.index()];
-            if event.kind == WorkKind::Kernel && *row == u32::MAX {
-                let recorded = &data.strings[event.name];
+        let streams = data.streams.iter().map(|stream| &stream.events);
+        let kernels = streams.flat_map(|events| {
+            events
+                .of_kind(WorkKind::Kernel)
+                .map(|index| events.name[index])
+        });
+        kernels.for_each(|kernel| {
+            let row = &mut rows[kernel.index()];
+            if *row == u32::MAX {
+                let recorded = &data.strings[kernel];
                 let name = demangle(recorded).map_or(Cow::from(recorded), Cow::from);
                 *row = *known.entry(name).or_insert_with_key(|name| {
                     names.push(name.clone());

@@ -7,10 +7,9 @@ mod split;
 mod timeline;
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use gpuscope_trace::{PathId, TraceData};
+use gpuscope_trace::{PathId, TraceData, parallel};
 
 pub use index::{HostRef, Origins};
 pub use kernel_names::KernelNames;
@@ -43,12 +42,16 @@ pub struct Model<'a> {
     pub unmatched_splits: Vec<String>,
     /// For each thread, the one whose scopes it inherits.
     callers: Vec<Option<usize>>,
-    timelines: Vec<OnceCell<Timeline>>,
+    timelines: Vec<OnceLock<Timeline>>,
 }
 
 impl<'a> Model<'a> {
     pub fn new(data: &'a TraceData, options: &ReportOptions) -> Self {
-        let origins = Origins::new(data);
+        let (origins, kernel_names) = parallel::join(
+            data.event_count(),
+            || Origins::new(data),
+            || KernelNames::new(data),
+        );
         let (threads, streams) = (data.threads.iter(), data.streams.iter());
         let mut placement = Placement {
             names: Names {
@@ -64,14 +67,14 @@ impl<'a> Model<'a> {
         Self {
             data,
             origins,
-            kernel_names: KernelNames::new(data),
+            kernel_names,
             names: Arc::new(placement.names),
             host: placement.host,
             work: placement.work,
             inherited_kernels,
             unmatched_splits,
             callers,
-            timelines: vec![OnceCell::new(); data.threads.len()],
+            timelines: vec![OnceLock::new(); data.threads.len()],
         }
     }
 

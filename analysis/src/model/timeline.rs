@@ -10,14 +10,13 @@ impl Timeline {
     pub fn new(events: &HostEvents, scopes: &[PathId]) -> Self {
         let mut timeline = Self(vec![(i64::MIN, PathId::ROOT)]);
         let mut open = Vec::new();
-        for (event, &scope) in events.iter().zip(scopes) {
-            if event.kind == HostKind::Scope {
-                timeline.close_until(event.start_ns, &mut open);
-                // A scope that outlasts its parent would put the changes out of order.
-                let limit_ns = open.last().map_or(i64::MAX, |&(end_ns, _)| end_ns);
-                open.push((event.end_ns().min(limit_ns), scope));
-                timeline.0.push((event.start_ns, scope));
-            }
+        for index in events.of_kind(HostKind::Scope) {
+            let (start_ns, scope) = (events.start_ns[index], scopes[index]);
+            timeline.close_until(start_ns, &mut open);
+            // A scope that outlasts its parent would put the changes out of order.
+            let limit_ns = open.last().map_or(i64::MAX, |&(end_ns, _)| end_ns);
+            open.push((events.end_ns(index).min(limit_ns), scope));
+            timeline.0.push((start_ns, scope));
         }
         timeline.close_until(i64::MAX, &mut open);
         timeline

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::source::{Field, Malformed, Source, Span, damaged, next_field};
+use super::source::{Field, Malformed, Source, Span, damaged, next_field, take_number, take_short};
 use crate::xspace::schema::{entry, event, metadata, stat};
-use crate::{Fault, StrId, StringTable, Value};
+use crate::{Fault, StrId, Value};
 
 /// A stat's value as the file has it.
 #[derive(Clone, Copy)]
@@ -33,14 +33,14 @@ impl Raw<'_> {
     #[inline(always)]
     pub fn value(
         self,
-        strings: &mut StringTable,
+        intern: impl FnOnce(&str) -> StrId,
         referred: impl FnOnce(u64) -> Option<Value>,
     ) -> Option<Value> {
         match self {
             Self::Int(value) => Some(Value::Int(value)),
             Self::Uint(value) => Some(Value::Uint(value)),
             Self::Float(value) => Some(Value::Float(value)),
-            Self::Text(text) => Some(Value::Str(strings.intern(&String::from_utf8_lossy(text)))),
+            Self::Text(text) => Some(Value::Str(intern(&String::from_utf8_lossy(text)))),
             Self::Ref(id) => referred(id),
             Self::Bytes(_) | Self::Missing => None,
         }
@@ -59,7 +59,17 @@ pub fn text_of(value: Option<Value>) -> StrId {
 /// A stat's metadata id and value.
 #[inline(always)]
 pub fn decode_stat(mut bytes: &[u8]) -> Result<(u64, Raw<'_>), Malformed> {
-    let (mut id, mut value) = (0, Raw::Missing);
+    // Writers put the fields in this order. The loop takes any other.
+    let mut id = take_number(&mut bytes, stat::METADATA_ID)?.unwrap_or(0);
+    let mut value = if let Some(number) = take_number(&mut bytes, stat::UINT64)? {
+        Raw::Uint(number)
+    } else if let Some(number) = take_number(&mut bytes, stat::REF)? {
+        Raw::Ref(number)
+    } else if let Some(number) = take_number(&mut bytes, stat::INT64)? {
+        Raw::Int(number as i64)
+    } else {
+        Raw::Missing
+    };
     while let Some(field) = next_field(&mut bytes)? {
         match field {
             (stat::METADATA_ID, Field::Number(number)) => id = number,
@@ -76,7 +86,6 @@ pub fn decode_stat(mut bytes: &[u8]) -> Result<(u64, Raw<'_>), Malformed> {
 }
 
 /// An event without its stats.
-#[derive(Default)]
 pub struct Header {
     pub metadata_id: u64,
     pub start_ns: i64,
@@ -92,28 +101,39 @@ pub fn decode_event<'a>(
     base_ns: i64,
     mut visit: impl FnMut(u64, Raw<'a>) -> Result<(), Fault>,
 ) -> Result<Header, Fault> {
-    let mut header = Header {
-        start_ns: base_ns,
-        ..Header::default()
-    };
-    while let Some(field) = next_field(&mut bytes)? {
-        match field {
-            (event::STATS, Field::Bytes(stat)) => {
-                let (id, value) = decode_stat(stat)?;
-                visit(id, value)?;
-            }
-            (event::METADATA_ID, Field::Number(id)) => header.metadata_id = id,
-            (event::OFFSET_PS, Field::Number(ps)) => {
-                header.start_ns = base_ns.saturating_add((ps as i64).div_euclid(1000));
-            }
-            (event::DURATION_PS, Field::Number(ps)) if (ps as i64) >= 0 => {
-                header.duration_ns = ps / 1000;
-            }
-            (event::DURATION_PS | event::NUM_OCCURRENCES, _) => header.untimed = true,
-            _ => {}
-        }
+    // Writers put the fields in this order. The loop takes any other.
+    let mut metadata_id = take_number(&mut bytes, event::METADATA_ID)?.unwrap_or(0);
+    let mut offset_ps = take_number(&mut bytes, event::OFFSET_PS)?.unwrap_or(0);
+    let mut duration_ps = take_number(&mut bytes, event::DURATION_PS)?.unwrap_or(0);
+    let mut untimed = false;
+    loop {
+        let stat = match take_short(&mut bytes, event::STATS) {
+            Some(stat) => stat,
+            None => match next_field(&mut bytes)? {
+                Some((event::STATS, Field::Bytes(stat))) => stat,
+                Some(other) => {
+                    match other {
+                        (event::METADATA_ID, Field::Number(id)) => metadata_id = id,
+                        (event::OFFSET_PS, Field::Number(ps)) => offset_ps = ps,
+                        (event::DURATION_PS, Field::Number(ps)) => duration_ps = ps,
+                        (event::DURATION_PS | event::NUM_OCCURRENCES, _) => untimed = true,
+                        _ => {}
+                    }
+                    continue;
+                }
+                None => break,
+            },
+        };
+        let (id, value) = decode_stat(stat)?;
+        visit(id, value)?;
     }
-    Ok(header)
+    let is_negative = duration_ps.cast_signed() < 0;
+    Ok(Header {
+        metadata_id,
+        start_ns: base_ns.saturating_add(offset_ps.cast_signed().div_euclid(1000)),
+        duration_ns: if is_negative { 0 } else { duration_ps / 1000 },
+        untimed: untimed || is_negative,
+    })
 }
 
 /// What a plane's metadata ids stand for. They are nearly always small.

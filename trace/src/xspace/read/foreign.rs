@@ -2,11 +2,14 @@
 
 use super::event::text_of;
 use super::foreign_plane::{Allocation, PlaneReader};
+
 use super::op_path::OpPaths;
 use super::outline::{Line, Plane, Space};
 use super::source::Source;
 use crate::xspace::names::{COUNTER_LINE, ENVIRONMENT_PLANE, GPU_PLANE_PREFIX, HOST_PLANE, Stat};
-use crate::{Counter, Device, DeviceId, Fault, Process, TraceBuilder, Value};
+use crate::{
+    Counter, Device, DeviceId, Fault, Process, StreamId, ThreadId, TraceBuilder, Value, parallel,
+};
 
 /// No profile lasts this long (ten years), so a later timestamp is Unix time.
 const UNIX_TIME_NS: i64 = 315_360_000_000_000_000;
@@ -23,20 +26,19 @@ pub fn read(source: &mut Source<'_>, space: &Space) -> Result<TraceBuilder, Faul
     }
     let origin_ns = read_environment(source, space, &mut builder)?;
 
-    let mut allocations = Vec::new();
+    let (mut readers, mut devices) = (Vec::new(), Vec::new());
+    let (mut threads, mut streams) = (Vec::new(), Vec::new());
     for plane in space.planes.iter().filter(|plane| is_host(plane)) {
-        let reader = PlaneReader::open(source, &mut builder, plane, origin_ns)?;
         for line in plane.lines.iter().filter(|line| !is_derived(line)) {
             let thread = builder.thread(process, line.id as i64);
             let name = &mut builder.threads[thread.index()].name;
             if name.is_empty() {
                 thread_name(&line.name).clone_into(name);
             }
-            reader.read_thread(source, &mut builder, line, thread, &mut allocations)?;
+            threads.push((readers.len(), line, thread));
         }
+        readers.push(PlaneReader::open(source, &mut builder, plane, origin_ns)?);
     }
-
-    let mut ops = OpPaths::new(builder.nest_by_time());
     for plane in &space.planes {
         let Some(ordinal) = plane.name.strip_prefix(GPU_PLANE_PREFIX) else {
             if plane.name.starts_with("/device:") && plane.lines.iter().any(has_events) {
@@ -51,9 +53,15 @@ pub fn read(source: &mut Source<'_>, space: &Space) -> Result<TraceBuilder, Faul
             if has_events(line) && !is_derived(line) && line.name != COUNTER_LINE {
                 let stream = builder.stream(device, process, line.id);
                 stream_name(&line.name).clone_into(&mut builder.streams[stream.index()].name);
-                reader.read_stream(source, &mut builder, line, stream, &mut ops)?;
+                streams.push((readers.len(), line, stream));
             }
         }
+        readers.push(reader);
+        devices.push((device, ordinal));
+    }
+
+    let allocations = read_lines(source, &mut builder, &readers, &threads, &streams)?;
+    for (device, ordinal) in devices {
         let allocator = builder.strings.find(&format!("GPU_{ordinal}_bfc"));
         let own = |allocation: &&Allocation| Some(allocation.allocator) == allocator;
         for allocation in allocations.iter().filter(own) {
@@ -63,6 +71,41 @@ pub fn read(source: &mut Source<'_>, space: &Space) -> Result<TraceBuilder, Faul
     }
     builder.describe_import("another profiler's XSpace");
     Ok(builder)
+}
+
+/// Each line comes after the position of its plane's reader.
+fn read_lines(
+    source: &Source<'_>,
+    builder: &mut TraceBuilder,
+    readers: &[PlaneReader<'_>],
+    threads: &[(usize, &Line, ThreadId)],
+    streams: &[(usize, &Line, StreamId)],
+) -> Result<Vec<Allocation>, Fault> {
+    // The host's events are added and nested while the devices' are still being read.
+    let strings = &builder.strings.clone();
+    let mut allocations = Vec::new();
+    let read_host = || {
+        let read = |&(reader, line, thread): &(usize, _, _)| {
+            (thread, readers[reader].read_thread(source, strings, line))
+        };
+        for (thread, line) in parallel::map(threads, |(_, line, _)| line.event_count, read) {
+            line?.add_to(builder, thread, &mut allocations);
+        }
+        Ok::<_, Fault>(builder.nest_by_time())
+    };
+    let read_devices = || {
+        let read = |&(reader, line, stream): &(usize, _, _)| {
+            (stream, readers[reader].read_stream(source, strings, line))
+        };
+        parallel::map(streams, |(_, line, _)| line.event_count, read)
+    };
+    let work = streams.iter().map(|(_, line, _)| line.event_count).sum();
+    let (launches, lines) = parallel::join(work, read_host, read_devices);
+    let mut paths = OpPaths::new(launches?);
+    for (stream, line) in lines {
+        line?.add_to(builder, stream, &mut paths);
+    }
+    Ok(allocations)
 }
 
 fn has_events(line: &Line) -> bool {

@@ -1,13 +1,14 @@
 //! Reads the lines of another profiler's plane, by XLA's conventions.
 
 use super::event::{Metadata, Raw, decode_event, decode_stat, text_of};
-use super::op_path::{Op, OpPaths};
+use super::line_tables::LineTables;
+use super::op_path::{LineOps, Op, OpPaths};
 use super::outline::{Line, Plane};
 use super::source::Source;
 use crate::xspace::names::Stat;
 use crate::{
-    Arg, DeviceEvent, Fault, HostEvent, HostKind, LossCause, StrId, StreamId, StringTable,
-    ThreadId, TraceBuilder, Value, WorkKind,
+    Arg, DeviceEvent, DeviceEvents, Fault, HostEvent, HostEvents, HostKind, LossCause, StrId,
+    StreamId, StringTable, ThreadId, TraceBuilder, Value, WorkKind,
 };
 
 /// How much an allocator had handed out at some time.
@@ -16,6 +17,48 @@ pub struct Allocation {
     pub allocator: StrId,
     pub time_ns: i64,
     pub bytes: i64,
+}
+
+/// A line of a host plane, read and not yet added to the trace.
+pub struct HostLine {
+    events: HostEvents,
+    tables: LineTables,
+    allocations: Vec<Allocation>,
+    untimed: u64,
+}
+
+impl HostLine {
+    pub fn add_to(
+        self,
+        builder: &mut TraceBuilder,
+        thread: ThreadId,
+        allocations: &mut Vec<Allocation>,
+    ) {
+        builder.losses.add(LossCause::BrokenEvent, self.untimed);
+        let strings = self.tables.add_to_thread(builder, thread, self.events);
+        allocations.extend(self.allocations.into_iter().map(|allocation| Allocation {
+            allocator: strings.of(allocation.allocator),
+            ..allocation
+        }));
+    }
+}
+
+/// The same of a device's plane. Its work has no scopes yet.
+pub struct DeviceLine {
+    events: DeviceEvents,
+    tables: LineTables,
+    ops: LineOps,
+    untimed: u64,
+}
+
+impl DeviceLine {
+    pub fn add_to(self, builder: &mut TraceBuilder, stream: StreamId, paths: &mut OpPaths) {
+        builder.losses.add(LossCause::ImpossibleTime, self.untimed);
+        self.tables
+            .add_to_stream(builder, stream, self.events, |builder, events, strings| {
+                paths.place(builder, events, self.ops, strings);
+            });
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -74,13 +117,17 @@ impl<'a> PlaneReader<'a> {
     }
 
     #[inline(always)]
-    fn value(&self, raw: Raw<'_>, strings: &mut StringTable) -> Option<Value> {
-        raw.value(strings, |id| Some(Value::Str(self.stats.get(id)?.text)))
+    fn value(&self, raw: Raw<'_>, intern: impl FnOnce(&str) -> StrId) -> Option<Value> {
+        raw.value(intern, |id| Some(Value::Str(self.stats.get(id)?.text)))
     }
 
     #[inline(always)]
-    fn arg(&self, key: StrId, raw: Raw<'_>, strings: &mut StringTable) -> Option<Arg> {
-        let value = self.value(raw, strings)?;
+    fn text(&self, raw: Raw<'_>, tables: &mut LineTables) -> StrId {
+        text_of(self.value(raw, |text| tables.intern(text)))
+    }
+
+    fn arg(&self, key: StrId, raw: Raw<'_>, intern: impl FnOnce(&str) -> StrId) -> Option<Arg> {
+        let value = self.value(raw, intern)?;
         Some(Arg { key, value })
     }
 
@@ -99,7 +146,10 @@ impl<'a> PlaneReader<'a> {
         for span in &self.plane.stats {
             let (id, raw) = decode_stat(source.bytes(span.clone())?)?;
             stats.extend(self.stat_name(id).and_then(|name| {
-                Some((name.stat, self.arg(name.text, raw, &mut builder.strings)?))
+                Some((
+                    name.stat,
+                    self.arg(name.text, raw, |text| builder.strings.intern(text))?,
+                ))
             }));
         }
         Ok(stats)
@@ -107,16 +157,14 @@ impl<'a> PlaneReader<'a> {
 
     pub fn read_thread(
         &self,
-        source: &mut Source<'_>,
-        builder: &mut TraceBuilder,
+        source: &Source<'_>,
+        strings: &StringTable,
         line: &Line,
-        thread: ThreadId,
-        allocations: &mut Vec<Allocation>,
-    ) -> Result<(), Fault> {
-        let events = &mut builder.threads[thread.index()].events;
+    ) -> Result<HostLine, Fault> {
+        let (mut events, mut tables) = (HostEvents::default(), LineTables::beside(strings));
         events.reserve(line.event_count);
         let base_ns = line.timestamp_ns.saturating_sub(self.origin_ns);
-        let mut args = Vec::new();
+        let (mut args, mut allocations, mut untimed) = (Vec::new(), Vec::new(), 0);
         line.for_each_event(source, |bytes| {
             let mut correlation = 0;
             let mut allocation = Allocation::default();
@@ -125,25 +173,24 @@ impl<'a> PlaneReader<'a> {
                 let Some(name) = self.stat_name(id) else {
                     return Ok(());
                 };
-                let strings = &mut builder.strings;
+                let mut key = name.text;
                 match name.stat {
-                    Some(Stat::Correlation) => correlation = raw.bits(),
-                    Some(Stat::StepNumber) => args.extend(self.arg(self.step_key, raw, strings)),
-                    // Old TensorFlow fills these with garbage on the host.
-                    Some(Stat::KernelDetails) => {}
-                    stat => {
-                        if stat == Some(Stat::Allocator) {
-                            allocation.allocator = text_of(self.value(raw, strings));
-                        } else if stat == Some(Stat::BytesAllocated) {
-                            allocation.bytes = raw.bits() as i64;
-                        }
-                        args.extend(self.arg(name.text, raw, strings));
+                    Some(Stat::Correlation) => {
+                        correlation = raw.bits();
+                        return Ok(());
                     }
+                    // Old TensorFlow fills these with garbage on the host.
+                    Some(Stat::KernelDetails) => return Ok(()),
+                    Some(Stat::StepNumber) => key = self.step_key,
+                    Some(Stat::Allocator) => allocation.allocator = self.text(raw, &mut tables),
+                    Some(Stat::BytesAllocated) => allocation.bytes = raw.bits() as i64,
+                    _ => {}
                 }
+                args.extend(self.arg(key, raw, |text| tables.intern(text)));
                 Ok(())
             })?;
             if header.untimed {
-                builder.losses.add(LossCause::BrokenEvent, 1);
+                untimed += 1;
                 return Ok(());
             }
             if allocation.allocator != StrId::EMPTY {
@@ -158,7 +205,7 @@ impl<'a> PlaneReader<'a> {
                     (0, 0) => HostKind::Instant,
                     (0, 1..) => HostKind::Scope,
                 });
-            let event = HostEvent {
+            events.push(HostEvent {
                 start_ns: header.start_ns,
                 duration_ns: header.duration_ns,
                 kind,
@@ -168,26 +215,29 @@ impl<'a> PlaneReader<'a> {
                 } else {
                     correlation
                 },
-                args: builder.args.add(&args),
+                args: tables.args.add(&args),
                 ..HostEvent::default()
-            };
-            builder.push_host(thread, event);
+            });
             Ok(())
+        })?;
+        Ok(HostLine {
+            events,
+            tables,
+            allocations,
+            untimed,
         })
     }
 
     pub fn read_stream(
         &self,
-        source: &mut Source<'_>,
-        builder: &mut TraceBuilder,
+        source: &Source<'_>,
+        strings: &StringTable,
         line: &Line,
-        stream: StreamId,
-        ops: &mut OpPaths,
-    ) -> Result<(), Fault> {
-        let events = &mut builder.streams[stream.index()].events;
+    ) -> Result<DeviceLine, Fault> {
+        let (mut events, mut tables) = (DeviceEvents::default(), LineTables::beside(strings));
         events.reserve(line.event_count);
         let base_ns = line.timestamp_ns.saturating_sub(self.origin_ns);
-        let mut args = Vec::new();
+        let (mut args, mut ops, mut untimed) = (Vec::new(), LineOps::new(line.event_count), 0);
         line.for_each_event(source, |bytes| {
             let mut event = DeviceEvent::default();
             let (mut op, mut work) = (Op::default(), None);
@@ -196,8 +246,7 @@ impl<'a> PlaneReader<'a> {
                 let Some(name) = self.stat_name(id) else {
                     return Ok(());
                 };
-                let strings = &mut builder.strings;
-                let mut text = || text_of(self.value(raw, strings));
+                let mut text = || self.text(raw, &mut tables);
                 match name.stat {
                     Some(Stat::Correlation) => event.correlation = raw.bits(),
                     Some(Stat::ScopeRange) => {}
@@ -209,29 +258,35 @@ impl<'a> PlaneReader<'a> {
                     Some(Stat::OpName) => op.name = text(),
                     Some(Stat::HloModule) => op.hlo_module = text(),
                     Some(Stat::HloOp) => op.hlo_op = text(),
-                    _ => args.extend(self.arg(name.text, raw, strings)),
+                    _ => args.extend(self.arg(name.text, raw, |text| tables.intern(text))),
                 }
                 Ok(())
             })?;
             event.name = self.names.require(header.metadata_id)?.text;
             // Some versions give copies and memsets no details. The rest is not device work.
-            let by_name = || Some((kind_of(&builder.strings[event.name])?, StrId::EMPTY));
+            let by_name = || Some((kind_of(&strings[event.name])?, StrId::EMPTY));
             let Some(work) = work.or_else(by_name) else {
                 return Ok(());
             };
             if header.untimed {
-                builder.losses.add(LossCause::ImpossibleTime, 1);
+                untimed += 1;
                 return Ok(());
             }
             (event.kind, event.details) = work;
             (event.start_ns, event.duration_ns) = (header.start_ns, header.duration_ns);
             if event.kind != WorkKind::Kernel {
-                event.bytes = size_in(&builder.strings[event.details]).unwrap_or(0);
+                event.bytes = size_in(tables.text(event.details, strings)).unwrap_or(0);
             }
-            event.args = builder.args.add(&args);
-            ops.place(&mut event, op, builder);
-            builder.push_device(stream, event);
+            event.args = tables.args.add(&args);
+            ops.push(op);
+            events.push(event);
             Ok(())
+        })?;
+        Ok(DeviceLine {
+            events,
+            tables,
+            ops,
+            untimed,
         })
     }
 }

@@ -3,13 +3,15 @@
 mod event;
 mod foreign;
 mod foreign_plane;
+mod line_tables;
 mod op_path;
 mod outline;
 mod own;
 mod own_plane;
 mod source;
 
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, SeekFrom};
+use std::sync::Mutex;
 
 use self::outline::Space;
 use self::source::{Field, Source, header};
@@ -18,8 +20,9 @@ use super::schema::{plane, space};
 use crate::{Fault, FileErrorKind, Trace};
 
 /// Reads all of `input`.
-pub fn read(input: &mut (impl Read + Seek)) -> Result<Trace, Fault> {
-    read_source(&mut Source::new(input)?)
+pub fn read(input: &mut (impl Read + Seek + Send)) -> Result<Trace, Fault> {
+    let size = input.seek(SeekFrom::End(0))?;
+    read_source(&mut Source::new(&Mutex::new(input), size))
 }
 
 fn read_source(source: &mut Source<'_>) -> Result<Trace, Fault> {

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{DeviceEvent, LaunchPlaces, MAX_IMPORTED_DEPTH, PathId, Place, StrId, TraceBuilder};
+use super::line_tables::Renumbering;
+use crate::{DeviceEvents, LaunchPlaces, MAX_IMPORTED_DEPTH, PathId, Place, StrId, TraceBuilder};
 
 /// The stats that name the operation behind a piece of work. Any may be empty.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -16,6 +17,46 @@ pub struct Op {
     pub tf_op: StrId,
     /// Old TensorFlow: names like `tf_op` joined by `::`, each perhaps with `#arguments#`.
     pub annotation: StrId,
+}
+
+impl Op {
+    fn renumbered(self, strings: &Renumbering) -> Self {
+        Self {
+            name: strings.of(self.name),
+            hlo_module: strings.of(self.hlo_module),
+            hlo_op: strings.of(self.hlo_op),
+            tf_op: strings.of(self.tf_op),
+            annotation: strings.of(self.annotation),
+        }
+    }
+}
+
+/// The operation of each event of a line.
+pub struct LineOps {
+    distinct: Vec<Op>,
+    numbers: FxHashMap<Op, u32>,
+    by_event: Vec<u32>,
+}
+
+impl LineOps {
+    pub fn new(events: usize) -> Self {
+        Self {
+            distinct: Vec::new(),
+            numbers: FxHashMap::default(),
+            by_event: Vec::with_capacity(events),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, op: Op) {
+        let number = self.numbers.get(&op).copied().unwrap_or_else(|| {
+            let number = self.distinct.len() as u32;
+            self.distinct.push(op);
+            self.numbers.insert(op, number);
+            number
+        });
+        self.by_event.push(number);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -41,21 +82,34 @@ impl OpPaths {
         }
     }
 
-    /// Fills in where `event` was launched and recorded, and its labels.
-    #[inline]
-    pub fn place(&mut self, event: &mut DeviceEvent, op: Op, builder: &mut TraceBuilder) {
-        let launched = self.launches.get(event.correlation);
-        (event.launched, event.recorded) = (launched, launched);
-        let known = self.scopes.get(&(op, launched.path)).copied();
-        let scope = known.unwrap_or_else(|| {
-            let scope = scope_of(op, launched.path, builder);
-            self.scopes.insert((op, launched.path), scope);
-            scope
-        });
-        match scope {
-            Scope::Launch => {}
-            Scope::Beneath(path) => event.labels.path = path,
-            Scope::Instead(path) => event.recorded = Place { range: 0, path },
+    /// Fills in where each of `events` was launched and recorded, and its labels.
+    pub fn place(
+        &mut self,
+        builder: &mut TraceBuilder,
+        events: &mut DeviceEvents,
+        ops: LineOps,
+        strings: &Renumbering,
+    ) {
+        // An operation is nearly always launched where it was the last time.
+        let mut latest = vec![None; ops.distinct.len()];
+        for (index, number) in ops.by_event.into_iter().enumerate() {
+            let launched = self.launches.get(events.correlation[index]);
+            let latest = &mut latest[number as usize];
+            let scope = match *latest {
+                Some((path, scope)) if path == launched.path => scope,
+                _ => {
+                    let op = ops.distinct[number as usize].renumbered(strings);
+                    let known = self.scopes.entry((op, launched.path));
+                    *known.or_insert_with(|| scope_of(op, launched.path, builder))
+                }
+            };
+            *latest = Some((launched.path, scope));
+            (events.launched[index], events.recorded[index]) = (launched, launched);
+            match scope {
+                Scope::Launch => {}
+                Scope::Beneath(path) => events.labels[index].path = path,
+                Scope::Instead(path) => events.recorded[index] = Place { range: 0, path },
+            }
         }
     }
 }

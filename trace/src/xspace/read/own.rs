@@ -4,15 +4,16 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::event::{Raw, decode_stat};
-use super::outline::{Plane, Space};
+use super::line_tables::LineTables;
+use super::outline::{Line, Plane, Space};
 use super::own_plane::PlaneReader;
 use super::source::{Source, damaged};
 use crate::xspace::VERSION;
 use crate::xspace::manifest::Manifest;
 use crate::xspace::names::{ENVIRONMENT_PLANE, GPU_PLANE_PREFIX, HOST_PLANE, Stat};
 use crate::{
-    Counter, Device, Fault, FileErrorKind, PathId, Process, ProcessId, TraceBuilder, TracerState,
-    TracerStatus,
+    Counter, Device, DeviceEvents, Fault, FileErrorKind, HostEvents, PathId, Process, ProcessId,
+    StreamId, ThreadId, TraceBuilder, TracerState, TracerStatus, parallel,
 };
 
 /// Far deeper than any recorder allows, and shallow enough to keep work on paths cheap.
@@ -41,12 +42,19 @@ pub fn read(source: &mut Source<'_>, space: &Space, first: &Plane) -> Result<Tra
         PlaneReader::open(source, builder, plane(name)?, &paths, manifest.origin_ns)
     };
 
-    let mut host = open(source, &mut builder, HOST_PLANE)?;
+    // The host's reader, then each device's.
+    let mut readers = vec![open(source, &mut builder, HOST_PLANE)?];
+    let mut lines = Vec::new();
     for entry in &manifest.threads {
         let (process, id_offset) = process(entry.process)?;
         let thread = builder.thread(process, entry.tid);
         builder.threads[thread.index()].name.clone_from(&entry.name);
-        host.read_thread(source, &mut builder, entry.line, thread, id_offset)?;
+        lines.push((
+            0,
+            readers[0].take_line(entry.line)?,
+            Track::Thread(thread),
+            id_offset,
+        ));
     }
 
     let mut devices = Vec::new();
@@ -72,17 +80,69 @@ pub fn read(source: &mut Source<'_>, space: &Space, first: &Plane) -> Result<Tra
             clock_uncertainty_ns: entry.clock_uncertainty_ns,
             counters,
         };
-        devices.push((builder.device(device), reader));
+        devices.push((builder.device(device), readers.len()));
+        readers.push(reader);
     }
     for entry in &manifest.streams {
         let (process, id_offset) = process(entry.process)?;
-        let (device, reader) = (devices.get_mut(entry.device as usize))
+        let &(device, reader) = (devices.get(entry.device as usize))
             .ok_or_else(|| damaged(format_args!("device {} is missing", entry.device)))?;
-        let stream = builder.stream(*device, process, entry.id);
+        let stream = builder.stream(device, process, entry.id);
         builder.streams[stream.index()].name.clone_from(&entry.name);
-        reader.read_stream(source, &mut builder, entry.line, stream, id_offset)?;
+        let line = readers[reader].take_line(entry.line)?;
+        lines.push((reader, line, Track::Stream(stream), id_offset));
     }
+    read_lines(source, &mut builder, &readers, lines)?;
     Ok(builder)
+}
+
+/// Where the events of a line go.
+#[derive(Clone, Copy)]
+enum Track {
+    Thread(ThreadId),
+    Stream(StreamId),
+}
+
+enum Events {
+    Host(ThreadId, HostEvents),
+    Device(StreamId, DeviceEvents),
+}
+
+/// The position of a plane's reader, a line of that plane, its track, and what its ids were moved by.
+type Listed<'a> = (usize, &'a Line, Track, u64);
+
+fn read_lines(
+    source: &Source<'_>,
+    builder: &mut TraceBuilder,
+    readers: &[PlaneReader<'_>],
+    lines: Vec<Listed<'_>>,
+) -> Result<(), Fault> {
+    let strings = &builder.strings;
+    let read = |(reader, line, track, id_offset): Listed<'_>| {
+        let (reader, mut tables) = (&readers[reader], LineTables::beside(strings));
+        let events = match track {
+            Track::Thread(thread) => Events::Host(
+                thread,
+                reader.read_thread(source, &mut tables, line, id_offset)?,
+            ),
+            Track::Stream(stream) => Events::Device(
+                stream,
+                reader.read_stream(source, &mut tables, line, id_offset)?,
+            ),
+        };
+        Ok::<_, Fault>((events, tables))
+    };
+    for outcome in parallel::map(lines, |(_, line, ..)| line.event_count, read) {
+        match outcome? {
+            (Events::Host(thread, events), tables) => {
+                _ = tables.add_to_thread(builder, thread, events)
+            }
+            (Events::Device(stream, events), tables) => {
+                tables.add_to_stream(builder, stream, events, |_, _, _| {})
+            }
+        }
+    }
+    Ok(())
 }
 
 fn read_manifest(source: &mut Source<'_>, plane: &Plane) -> Result<Manifest, Fault> {

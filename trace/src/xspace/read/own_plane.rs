@@ -3,12 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::event::{Header, Metadata, Raw, decode_event, decode_stat, text_of};
+use super::line_tables::LineTables;
 use super::outline::{Line, Plane};
 use super::source::{Source, damaged};
 use crate::xspace::names::{ESCAPE, Stat, is_reserved};
 use crate::{
-    Arg, ArgsId, Counter, DeviceEvent, Fault, HostEvent, HostFlags, HostKind, PathId, StrId,
-    StreamId, StringTable, ThreadId, TraceBuilder, Value, WorkFlags, WorkKind,
+    Arg, ArgsId, Counter, DeviceEvent, DeviceEvents, Fault, HostEvent, HostEvents, HostFlags,
+    HostKind, PathId, StrId, StringTable, TraceBuilder, Value, WorkFlags, WorkKind,
 };
 
 /// What a stat metadata entry may stand for.
@@ -68,7 +69,7 @@ impl<'a> PlaneReader<'a> {
     }
 
     /// Each line is read once, which bounds the trace by the size of the file.
-    fn take_line(&mut self, id: u64) -> Result<&'a Line, Fault> {
+    pub fn take_line(&mut self, id: u64) -> Result<&'a Line, Fault> {
         let missing = || damaged(format_args!("line {id} of {} is missing", self.plane.name));
         self.lines.remove(&id).ok_or_else(missing)
     }
@@ -80,14 +81,19 @@ impl<'a> PlaneReader<'a> {
     }
 
     #[inline(always)]
-    fn value(&self, raw: Raw<'_>, strings: &mut StringTable) -> Option<Value> {
-        raw.value(strings, |id| Some(self.stats.get(id)?.value))
+    fn value(&self, raw: Raw<'_>, intern: impl FnOnce(&str) -> StrId) -> Option<Value> {
+        raw.value(intern, |id| Some(self.stats.get(id)?.value))
     }
 
-    fn arg(&self, id: u64, raw: Raw<'_>, strings: &mut StringTable) -> Result<Option<Arg>, Fault> {
+    fn arg(
+        &self,
+        id: u64,
+        raw: Raw<'_>,
+        intern: impl FnOnce(&str) -> StrId,
+    ) -> Result<Option<Arg>, Fault> {
         let key = self.stats.require(id)?.key;
         Ok(key.and_then(|key| {
-            let value = self.value(raw, strings)?;
+            let value = self.value(raw, intern)?;
             Some(Arg { key, value })
         }))
     }
@@ -118,15 +124,13 @@ impl<'a> PlaneReader<'a> {
     }
 
     pub fn read_thread(
-        &mut self,
-        source: &mut Source<'_>,
-        builder: &mut TraceBuilder,
-        line: u64,
-        thread: ThreadId,
+        &self,
+        source: &Source<'_>,
+        tables: &mut LineTables,
+        line: &Line,
         id_offset: u64,
-    ) -> Result<(), Fault> {
-        let line = self.take_line(line)?;
-        let events = &mut builder.threads[thread.index()].events;
+    ) -> Result<HostEvents, Fault> {
+        let mut events = HostEvents::default();
         events.reserve(line.event_count);
         let mut args = Vec::new();
         line.for_each_event(source, |bytes| {
@@ -148,28 +152,27 @@ impl<'a> PlaneReader<'a> {
                         event.flags = HostFlags::from_bits_retain(raw.bits() as u8)
                     }
                     Some(_) => {}
-                    None => args.extend(self.arg(id, raw, &mut builder.strings)?),
+                    None => args.extend(self.arg(id, raw, |text| tables.intern(text))?),
                 }
                 Ok(())
             })?;
             event.name = self.names.require(header.metadata_id)?;
             (event.start_ns, event.duration_ns) = (header.start_ns, header.duration_ns);
-            event.args = builder.args.add(&args);
-            builder.push_host(thread, event);
+            event.args = tables.args.add(&args);
+            events.push(event);
             Ok(())
-        })
+        })?;
+        Ok(events)
     }
 
     pub fn read_stream(
-        &mut self,
-        source: &mut Source<'_>,
-        builder: &mut TraceBuilder,
-        line: u64,
-        stream: StreamId,
+        &self,
+        source: &Source<'_>,
+        tables: &mut LineTables,
+        line: &Line,
         id_offset: u64,
-    ) -> Result<(), Fault> {
-        let line = self.take_line(line)?;
-        let events = &mut builder.streams[stream.index()].events;
+    ) -> Result<DeviceEvents, Fault> {
+        let mut events = DeviceEvents::default();
         events.reserve(line.event_count);
         let mut args = Vec::new();
         line.for_each_event(source, |bytes| {
@@ -178,10 +181,9 @@ impl<'a> PlaneReader<'a> {
             args.clear();
             let header = self.decode(bytes, line, |stat, id, raw| {
                 recorded_apart |= stat == Some(Stat::RecordedPath);
-                let strings = &mut builder.strings;
                 match stat {
-                    Some(stat) => self.apply(&mut event, stat, raw, id_offset, strings)?,
-                    None => args.extend(self.arg(id, raw, strings)?),
+                    Some(stat) => self.apply(&mut event, stat, raw, id_offset, tables)?,
+                    None => args.extend(self.arg(id, raw, |text| tables.intern(text))?),
                 }
                 Ok(())
             })?;
@@ -190,10 +192,11 @@ impl<'a> PlaneReader<'a> {
             }
             event.name = self.names.require(header.metadata_id)?;
             (event.start_ns, event.duration_ns) = (header.start_ns, header.duration_ns);
-            event.args = builder.args.add(&args);
-            builder.push_device(stream, event);
+            event.args = tables.args.add(&args);
+            events.push(event);
             Ok(())
-        })
+        })?;
+        Ok(events)
     }
 
     #[inline(always)]
@@ -203,10 +206,10 @@ impl<'a> PlaneReader<'a> {
         stat: Stat,
         raw: Raw<'_>,
         id_offset: u64,
-        strings: &mut StringTable,
+        tables: &mut LineTables,
     ) -> Result<(), Fault> {
         let bits = raw.bits();
-        let mut details = |kind| (kind, text_of(self.value(raw, strings)));
+        let mut details = |kind| (kind, text_of(self.value(raw, |text| tables.intern(text))));
         match stat {
             Stat::KernelDetails => (event.kind, event.details) = details(WorkKind::Kernel),
             Stat::CopyDetails => (event.kind, event.details) = details(WorkKind::Copy),
@@ -261,7 +264,7 @@ impl<'a> PlaneReader<'a> {
         let mut args = Vec::new();
         for span in self.plane.stats.iter().take(count as usize) {
             let (id, raw) = decode_stat(source.bytes(span.clone())?)?;
-            args.extend(self.arg(id, raw, &mut builder.strings)?);
+            args.extend(self.arg(id, raw, |text| builder.strings.intern(text))?);
         }
         Ok(builder.args.add(&args))
     }

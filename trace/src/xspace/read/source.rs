@@ -1,20 +1,29 @@
 //! Reads protobuf fields from a slice, or from any part of a file through a small window.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-
-use prost::encoding::decode_varint;
+use std::sync::{Mutex, PoisonError};
 
 use crate::{Fault, FileErrorKind};
 
-const WINDOW_BYTES: u64 = 64 << 10;
+const WINDOW_BYTES: u64 = 128 << 10;
 
 /// The most that a field's key and its number or length can take.
-const HEADER_BYTES: u64 = 20;
+const HEADER_BYTES: u64 = 2 * MAX_VARINT_BYTES as u64;
+const MAX_VARINT_BYTES: usize = 10;
 
-pub trait Input: Read + Seek {}
+/// A file that several threads can read, each at its own place.
+pub trait Input: Sync {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<()>;
+}
 
-impl<T: Read + Seek> Input for T {}
+impl<T: Read + Seek + Send> Input for Mutex<T> {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let mut file = self.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(position))?;
+        file.read_exact(buffer)
+    }
+}
 
 /// A range of bytes in the file.
 pub type Span = Range<u64>;
@@ -46,14 +55,48 @@ impl From<Malformed> for Fault {
     }
 }
 
+/// prost's is not inlined, and reading is mostly this.
 #[inline(always)]
-fn varint(bytes: &mut &[u8]) -> Result<u64, Malformed> {
-    match **bytes {
-        [byte @ ..0x80, ref rest @ ..] => {
-            *bytes = rest;
-            Ok(byte.into())
+pub fn varint(bytes: &mut &[u8]) -> Result<u64, Malformed> {
+    if let [byte @ ..0x80, ref rest @ ..] = **bytes {
+        *bytes = rest;
+        return Ok(byte.into());
+    }
+    let mut value = 0;
+    for index in 0..MAX_VARINT_BYTES {
+        let byte = *bytes.get(index).ok_or(Malformed)?;
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            *bytes = &bytes[index + 1..];
+            let overflows = index == MAX_VARINT_BYTES - 1 && byte > 1;
+            return if overflows { Err(Malformed) } else { Ok(value) };
         }
-        _ => decode_varint(bytes).map_err(|_| Malformed),
+    }
+    Err(Malformed)
+}
+
+/// Takes the first field off `bytes`, if it has that number and is a number.
+#[inline(always)]
+pub fn take_number(bytes: &mut &[u8], field: u32) -> Result<Option<u64>, Malformed> {
+    match **bytes {
+        [key, ref rest @ ..] if u32::from(key) == field << 3 => {
+            *bytes = rest;
+            varint(bytes).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Takes the first field off `bytes`, if it has that number and is a short message that is all there.
+#[inline(always)]
+pub fn take_short<'a>(bytes: &mut &'a [u8], field: u32) -> Option<&'a [u8]> {
+    match **bytes {
+        [key, length @ ..0x80, ref rest @ ..] if u32::from(key) == field << 3 | 2 => {
+            let content;
+            (content, *bytes) = rest.split_at_checked(length.into())?;
+            Some(content)
+        }
+        _ => None,
     }
 }
 
@@ -106,20 +149,31 @@ pub fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<Option<Numbered<&'a [u8]>>
 }
 
 pub struct Source<'a> {
-    input: &'a mut dyn Input,
+    input: &'a dyn Input,
     size: u64,
+    /// Nothing from here on is read ahead.
+    end: u64,
     window: Vec<u8>,
     window_start: u64,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(input: &'a mut dyn Input) -> Result<Self, Fault> {
-        Ok(Self {
-            size: input.seek(SeekFrom::End(0))?,
+    pub fn new(input: &'a dyn Input, size: u64) -> Self {
+        Self {
             input,
+            size,
+            end: size,
             window: Vec::new(),
             window_start: 0,
-        })
+        }
+    }
+
+    /// A source with a window of its own, for reading `span` on another thread.
+    pub fn part(&self, span: &Span) -> Self {
+        Self {
+            end: span.end,
+            ..Self::new(self.input, self.size)
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -137,13 +191,22 @@ impl<'a> Source<'a> {
         Ok(&self.window[start..][..(span.end - span.start) as usize])
     }
 
+    /// As much of the start of `span` as is in the window already.
+    #[inline(always)]
+    pub fn at_hand(&self, span: &Span) -> &[u8] {
+        let start = span.start.checked_sub(self.window_start);
+        let start = start.and_then(|start| usize::try_from(start).ok());
+        let ahead = start.and_then(|start| self.window.get(start..));
+        let ahead = ahead.unwrap_or_default();
+        &ahead[..(span.end - span.start).min(ahead.len() as u64) as usize]
+    }
+
     #[cold]
     fn move_window(&mut self, span: Span) -> Result<(), Fault> {
-        let end = span.end.max(span.start + WINDOW_BYTES).min(self.size);
+        let end = (span.start + WINDOW_BYTES).min(self.end).max(span.end);
         self.window.resize((end - span.start) as usize, 0);
         self.window_start = span.start;
-        self.input.seek(SeekFrom::Start(span.start))?;
-        Ok(self.input.read_exact(&mut self.window)?)
+        Ok(self.input.read_at(span.start, &mut self.window)?)
     }
 
     /// The text in `span`, with U+FFFD for what is not UTF-8.
@@ -187,5 +250,30 @@ impl<'a> Source<'a> {
         let size = self.size;
         let cause = format_args!("the XSpace file is cut off: it ends early, after {size} bytes");
         Fault::new(FileErrorKind::Cut, cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::encoding::{decode_varint, encode_varint};
+
+    use super::varint;
+
+    #[test]
+    fn varints_read_as_prost_reads_them() {
+        let mut cases = vec![vec![0xff; 11], [vec![0xff; 9], vec![2]].concat()];
+        cases.push(vec![0x80, 0x80, 0, 7]);
+        for bits in 0..64 {
+            let mut bytes = Vec::new();
+            encode_varint(u64::MAX >> bits, &mut bytes);
+            cases.extend([bytes[..bytes.len() - 1].to_vec(), bytes]);
+        }
+        for case in cases {
+            let (mut ours, mut theirs) = (&case[..], &case[..]);
+            assert_eq!(
+                varint(&mut ours).ok().map(|value| (value, ours)),
+                decode_varint(&mut theirs).ok().map(|value| (value, theirs)),
+            );
+        }
     }
 }

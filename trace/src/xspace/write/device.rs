@@ -54,8 +54,9 @@ fn write_work(
 ) -> io::Result<()> {
     let id_offset = file.id_offset(stream.process);
     for event in stream.events.iter() {
-        let op = *ops.entry(event.path).or_insert_with(|| {
-            let text = op_names.get(event.path)?;
+        let path = op_names.cut(event.path);
+        let op = *ops.entry(path).or_insert_with(|| {
+            let text = op_names.get(path)?;
             Some(plane.add_text(text))
         });
         let name = plane.event_name(event.name);

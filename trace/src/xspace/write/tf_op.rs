@@ -9,13 +9,16 @@ use crate::{PathId, PathTable, StrId, TraceData, WorkKind};
 /// but this many.
 const KERNEL_ROWS: usize = 1000;
 
+/// XProf draws a row for each name, and each path's text repeats all above it.
+const MAX_DEPTH: usize = 64;
+
 /// A kernel's name, launch shape and scope.
 type Row = (StrId, StrId, PathId);
 
 pub struct OpNames<'a> {
     data: &'a TraceData,
-    /// Paths are cut to this many names, so that XProf's kernel totals stay whole.
-    depth: usize,
+    /// What each path is cut to, so that XProf's kernel totals stay whole.
+    cuts: Vec<PathId>,
 }
 
 impl<'a> OpNames<'a> {
@@ -26,12 +29,18 @@ impl<'a> OpNames<'a> {
         for kernel in kernels {
             rows.insert((kernel.name, kernel.details, kernel.path));
         }
-        let depth = greatest_depth(rows, &data.paths).unwrap_or(usize::MAX);
-        Self { data, depth }
+        let cuts = cut_to(greatest_depth(&rows, &data.paths), &data.paths);
+        Self { data, cuts }
+    }
+
+    /// The part of `path` that its name spells out.
+    #[inline]
+    pub fn cut(&self, path: PathId) -> PathId {
+        self.cuts[path.index()]
     }
 
     pub fn get(&self, path: PathId) -> Option<String> {
-        let names = self.data.path_names(path).into_iter().take(self.depth);
+        let names = self.data.path_names(path).into_iter();
         // XProf splits at both characters, and at nothing else.
         let names = names.map(|name| match name {
             "" => "_".to_owned(),
@@ -42,21 +51,29 @@ impl<'a> OpNames<'a> {
     }
 }
 
-/// The depth at which the rows fit, unless they fit uncut or no cut would help.
-fn greatest_depth(mut rows: FxHashSet<Row>, paths: &PathTable) -> Option<usize> {
-    let mut depth = None;
-    while rows.len() >= KERNEL_ROWS {
-        let deepest = rows.iter().map(|&(.., path)| paths.depth(path)).max()?;
-        depth = Some(deepest.checked_sub(1)?);
-        let cut = rows.into_iter().map(|(name, details, path)| {
-            let too_deep = paths.depth(path) == deepest;
-            (
-                name,
-                details,
-                if too_deep { paths.parent(path) } else { path },
-            )
+/// Each path, cut to at most `depth` names.
+fn cut_to(depth: usize, paths: &PathTable) -> Vec<PathId> {
+    let mut cuts = vec![PathId::ROOT];
+    for path in paths.ids() {
+        let is_too_deep = paths.depth(path) > depth;
+        cuts.push(if is_too_deep {
+            cuts[paths.parent(path).index()]
+        } else {
+            path
         });
-        rows = cut.collect();
     }
-    depth
+    cuts
+}
+
+/// The greatest depth at which the rows fit, or the limit if no cut would help.
+fn greatest_depth(rows: &FxHashSet<Row>, paths: &PathTable) -> usize {
+    let fits = |&depth: &usize| {
+        let (cuts, mut distinct) = (cut_to(depth, paths), FxHashSet::default());
+        rows.iter().all(|&(name, details, path)| {
+            distinct.insert((name, details, cuts[path.index()]));
+            distinct.len() < KERNEL_ROWS
+        })
+    };
+    let fitting = Vec::from_iter(0..=MAX_DEPTH).partition_point(fits);
+    fitting.checked_sub(1).unwrap_or(MAX_DEPTH)
 }

@@ -1,0 +1,94 @@
+//! What one line adds to a trace's strings and arguments. Keeping that apart until the line is
+//! done lets several be read at once.
+
+use crate::{
+    ArgTable, ArgsId, DeviceEvents, HostEvents, StrId, StreamId, StringTable, ThreadId,
+    TraceBuilder, Value,
+};
+
+pub struct LineTables {
+    /// How many strings the trace had when the line was begun. The line's own are numbered on.
+    known: usize,
+    strings: StringTable,
+    pub args: ArgTable,
+}
+
+/// Turns a line's string ids into the trace's.
+pub struct Renumbering {
+    known: usize,
+    own: Vec<StrId>,
+}
+
+impl LineTables {
+    pub fn beside(known: &StringTable) -> Self {
+        Self {
+            known: known.count(),
+            strings: StringTable::default(),
+            args: ArgTable::default(),
+        }
+    }
+
+    pub fn intern(&mut self, text: &str) -> StrId {
+        match self.strings.intern(text) {
+            StrId::EMPTY => StrId::EMPTY,
+            own => StrId::from_index(self.known + own.index()),
+        }
+    }
+
+    pub fn text<'a>(&'a self, id: StrId, known: &'a StringTable) -> &'a str {
+        match id.index().checked_sub(self.known) {
+            Some(own) => &self.strings[StrId::from_index(own)],
+            None => &known[id],
+        }
+    }
+
+    pub fn add_to_thread(
+        self,
+        builder: &mut TraceBuilder,
+        thread: ThreadId,
+        mut events: HostEvents,
+    ) -> Renumbering {
+        let renumbering = self.add_to(builder, &mut events.args);
+        builder.threads[thread.index()].events.append(events);
+        renumbering
+    }
+
+    /// `complete` sees the events first, with the trace's ids in them.
+    pub fn add_to_stream(
+        self,
+        builder: &mut TraceBuilder,
+        stream: StreamId,
+        mut events: DeviceEvents,
+        complete: impl FnOnce(&mut TraceBuilder, &mut DeviceEvents, &Renumbering),
+    ) {
+        let has_strings = self.strings.count() > 1;
+        let renumbering = self.add_to(builder, &mut events.args);
+        if has_strings {
+            (events.details.iter_mut()).for_each(|details| *details = renumbering.of(*details));
+        }
+        complete(builder, &mut events, &renumbering);
+        builder.streams[stream.index()].events.append(events);
+    }
+
+    fn add_to(self, builder: &mut TraceBuilder, lists: &mut [ArgsId]) -> Renumbering {
+        let own = self.strings.iter().map(|text| builder.strings.intern(text));
+        let renumbering = Renumbering {
+            known: self.known,
+            own: own.collect(),
+        };
+        builder.args.append(self.args, lists, |arg| {
+            if let Value::Str(text) = &mut arg.value {
+                *text = renumbering.of(*text);
+            }
+        });
+        renumbering
+    }
+}
+
+impl Renumbering {
+    #[inline]
+    pub fn of(&self, id: StrId) -> StrId {
+        let own = id.index().checked_sub(self.known);
+        own.map_or(id, |own| self.own[own])
+    }
+}
