@@ -41,7 +41,7 @@ const NAMES: [(&str, Category); 22] = [
 
 impl Category {
     pub fn of(name: &str) -> Self {
-        let name = name.trim();
+        let name = name.trim_ascii();
         match NAMES
             .iter()
             .find(|(known, _)| known.eq_ignore_ascii_case(name))

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::scalar::Json;
 
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Event<'a> {
     pub phase: Json<'a>,
     pub category: Json<'a>,
@@ -22,6 +22,33 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
+    /// Makes it empty, and keeps the room for arguments.
+    #[inline]
+    pub fn clear(&mut self) {
+        let mut args = std::mem::take(&mut self.args);
+        args.clear();
+        *self = Self {
+            args,
+            ..Self::default()
+        };
+    }
+
+    /// Keeps the value of a member other than `args`, if it is one that we use.
+    #[inline(always)]
+    pub fn set(&mut self, key: &str, value: Json<'a>) {
+        match key {
+            "ph" => self.phase = value,
+            "cat" => self.category = value,
+            "name" => self.name = value,
+            "pid" => self.pid = value,
+            "tid" => self.tid = value,
+            "ts" => self.ts = value,
+            "dur" => self.dur = value,
+            _ => {}
+        }
+    }
+
+    #[inline]
     pub fn arg(&self, key: &str) -> Json<'a> {
         let found = self.args.iter().find(|(known, _)| known == key);
         found.map_or_else(Json::default, |&(_, value)| value)
@@ -36,21 +63,6 @@ impl<'de> Deserialize<'de> for Json<'de> {
 
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-#[serde(field_identifier, rename_all = "lowercase")]
-enum Field {
-    Ph,
-    Cat,
-    Name,
-    Pid,
-    Tid,
-    Ts,
-    Dur,
-    Args,
-    #[serde(other)]
-    Other,
-}
 
 // By hand, because a derived one would refuse a repeated key and take an array for an event.
 impl<'de> Deserialize<'de> for Event<'de> {
@@ -67,19 +79,10 @@ impl<'de> Visitor<'de> for Event<'de> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(field) = map.next_key()? {
-            match field {
-                Field::Ph => self.phase = map.next_value()?,
-                Field::Cat => self.category = map.next_value()?,
-                Field::Name => self.name = map.next_value()?,
-                Field::Pid => self.pid = map.next_value()?,
-                Field::Tid => self.tid = map.next_value()?,
-                Field::Ts => self.ts = map.next_value()?,
-                Field::Dur => self.dur = map.next_value()?,
-                Field::Args => {
-                    self.args = map.next_value::<Option<Args<'de>>>()?.unwrap_or_default().0
-                }
-                Field::Other => drop(map.next_value::<IgnoredAny>()?),
+        while let Some(Key(key)) = map.next_key()? {
+            match &*key {
+                "args" => self.args = map.next_value::<Option<Args<'de>>>()?.unwrap_or_default().0,
+                key => self.set(key, map.next_value()?),
             }
         }
         Ok(self)

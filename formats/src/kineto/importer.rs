@@ -78,7 +78,7 @@ impl Importer {
     /// Returns whether the event made sense.
     pub fn add(&mut self, event: &Event<'_>) -> bool {
         let category = Category::of(&event.category.text());
-        let added = match (event.phase.text().trim(), category) {
+        let added = match (event.phase.text().trim_ascii(), category) {
             (_, Category::Ignored) => Some(()),
             ("X" | "B", Category::Work(kind)) => {
                 if self.add_work(event, kind).is_none() {
@@ -101,6 +101,9 @@ impl Importer {
     }
 
     fn label(&mut self, json: Json<'_>) -> Label {
+        if let Some(number) = json.whole() {
+            return Label::Number(number);
+        }
         let text = json.text();
         let digits = Json(text.strip_prefix("stream ").unwrap_or(&text).trim());
         let name = || Label::Name(self.builder.strings.intern(&text));

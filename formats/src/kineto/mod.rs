@@ -7,6 +7,7 @@ mod category;
 mod event;
 mod header;
 mod importer;
+mod plain;
 mod scalar;
 mod scanner;
 mod times;
@@ -20,6 +21,7 @@ use self::category::Category;
 use self::event::Event;
 use self::header::Header;
 use self::importer::Importer;
+use self::plain::PlainEvents;
 use self::scalar::Json;
 use self::scanner::{Flaw, Scanner, parse};
 
@@ -27,6 +29,9 @@ const EVENTS_KEY: &str = "traceEvents";
 
 /// A file with this many flaws before its first event is something else.
 const PATIENCE: u64 = 1000;
+
+/// How much text is checked for UTF-8 at once, in the hope that its events are plain.
+const BATCH_BYTES: usize = 16 << 10;
 
 /// Where in the document the text is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -134,6 +139,9 @@ impl<R: Read> Reader<R> {
             }
             Some(_) => {}
         }
+        if self.read_plain_events()? {
+            return Ok(Part::Events);
+        }
         let position = self.scanner.position();
         let (mut understood, mut category) = (false, Category::Unknown);
         let outcome = self.scanner.take(|text| {
@@ -160,6 +168,26 @@ impl<R: Read> Reader<R> {
             }
         }
         Ok(Part::Events)
+    }
+
+    /// Returns whether there were any.
+    fn read_plain_events(&mut self) -> Result<bool, Fault> {
+        let ahead = self.scanner.ahead()?;
+        let mut events = PlainEvents::new(&ahead[..ahead.len().min(BATCH_BYTES)]);
+        let (mut length, mut flaw) = (0, None);
+        while flaw.is_none()
+            && let Some((event, end)) = events.next_event()
+            && !event.phase.text().is_empty()
+        {
+            self.events += 1;
+            flaw = (!self.importer.add(event)).then_some(length as u64);
+            length = end;
+        }
+        if let Some(offset) = flaw {
+            self.count_flaw(self.scanner.position() + offset, LossCause::BrokenEvent);
+        }
+        self.scanner.advance(length);
+        Ok(length > 0)
     }
 
     fn count_flaw(&mut self, position: u64, cause: LossCause) {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use gpuscope_trace::{StringTable, Value};
 
 /// The text of one valid JSON value. The default is `null`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Json<'a>(pub &'a str);
 
 impl Default for Json<'_> {
@@ -20,6 +20,7 @@ impl<'a> Json<'a> {
     }
 
     /// A string's content, or a number's digits. `null` is empty.
+    #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self.quoted() {
             // Only half a surrogate pair fails to decode, and then the escapes stay.
@@ -32,13 +33,26 @@ impl<'a> Json<'a> {
         }
     }
 
+    #[inline]
     pub fn integer(self) -> Option<i64> {
-        self.scaled(0)
+        self.whole().or_else(|| self.scaled(0))
     }
 
     /// Microseconds as nanoseconds. An `f64` could not hold Unix time to that precision.
     pub fn micros_as_ns(self) -> Option<i64> {
-        self.scaled(3)
+        match self.whole() {
+            Some(micros) => micros.checked_mul(1000),
+            None => self.scaled(3),
+        }
+    }
+
+    /// The value, if it is in the commonest form: digits alone, too few to overflow.
+    #[inline]
+    pub fn whole(self) -> Option<i64> {
+        (1..=18).contains(&self.0.len()).then_some(())?;
+        self.0.bytes().try_fold(0, |tens, byte| {
+            (byte.is_ascii_digit()).then(|| 10 * tens + i64::from(byte - b'0'))
+        })
     }
 
     /// The number times ten to the power `shift`, rounded.
@@ -93,11 +107,14 @@ impl<'a> Json<'a> {
         })
     }
 
-    fn compact(self) -> String {
+    fn compact(self) -> Cow<'a, str> {
+        if !self.0.bytes().any(|byte| byte.is_ascii_whitespace()) {
+            return self.0.into();
+        }
         let mut strings = InString::default();
         let mut text = self.0.to_owned();
         text.retain(|char| strings.next(char) || !char.is_ascii_whitespace());
-        text
+        text.into()
     }
 }
 
