@@ -59,6 +59,8 @@ pub(crate) enum Event {
 /// The followed call that a thread is in.
 #[derive(Clone, Copy)]
 struct OpenCall {
+    function: sys::CUpti_CallbackId,
+    name: NameId,
     role: Role,
     call: Call,
     /// The launch's id in the trace, or 0 if the collector has not been told of one.
@@ -129,9 +131,41 @@ pub(crate) unsafe extern "C" fn on_callback(
             _ => {}
         }
     };
+    // SAFETY: as above.
+    let is_done =
+        || domain == sys::CUPTI_CB_DOMAIN_DRIVER_API && unsafe { end_launch(id, &*data.cast()) };
     if !data.is_null() {
-        contain(|| LIVE.with(dispatch));
+        contain(|| is_done() || LIVE.with(dispatch).is_some());
     }
+}
+
+/// Ends the thread's call if it is a launch that went well, which the session need not hear of.
+///
+/// # Safety
+/// `data` is that of the callback that is running.
+#[inline]
+unsafe fn end_launch(function: sys::CUpti_CallbackId, data: &sys::CUpti_CallbackData) -> bool {
+    let is_plain =
+        |open: &OpenCall| open.function == function && open.correlation != 0 && !open.was_captured;
+    if data.callbackSite != sys::CUPTI_API_ENTER
+        && let Some(open) = OPEN_CALL.get().filter(is_plain)
+        // SAFETY: the caller vouches for it.
+        && unsafe { result_of(data) } == sys::CUDA_SUCCESS
+    {
+        OPEN_CALL.set(None);
+        open.call
+            .end(HostKind::Launch, open.name, open.correlation, &[]);
+        return true;
+    }
+    false
+}
+
+/// # Safety
+/// `data` is that of the callback that is running, at the exit of a driver function.
+unsafe fn result_of(data: &sys::CUpti_CallbackData) -> sys::CUresult {
+    // SAFETY: there, this is null or points to the function's `CUresult`.
+    let result = unsafe { data.functionReturnValue.cast::<sys::CUresult>().as_ref() };
+    result.copied().unwrap_or_default()
 }
 
 impl Live {
@@ -143,8 +177,12 @@ impl Live {
 
     /// # Safety
     /// `data` is that of the callback that is running.
-    unsafe fn on_driver_call(&self, id: sys::CUpti_CallbackId, data: &sys::CUpti_CallbackData) {
-        let Some(&Some((role, name))) = self.runtime.functions().get(id as usize) else {
+    unsafe fn on_driver_call(
+        &self,
+        function: sys::CUpti_CallbackId,
+        data: &sys::CUpti_CallbackData,
+    ) {
+        let Some(&Some((role, name))) = self.runtime.functions().get(function as usize) else {
             return;
         };
         if role == Role::Wait && IS_OURS.get() {
@@ -152,15 +190,23 @@ impl Live {
         }
         let id = self.runtime.widen_newest(data.correlationId);
         if data.callbackSite == sys::CUPTI_API_ENTER {
-            self.enter(role, id, data.context);
+            let correlation = self.enter(role, id, data.context);
+            OPEN_CALL.set(Some(OpenCall {
+                function,
+                name,
+                role,
+                call: Call::begin(),
+                correlation,
+                was_captured: false,
+            }));
         } else {
-            // SAFETY: at exit, this points to the `CUresult` of a driver function.
-            let result = unsafe { data.functionReturnValue.cast::<sys::CUresult>().as_ref() };
-            self.exit(role, name, id, result.copied().unwrap_or_default());
+            // SAFETY: the caller vouches for it.
+            self.exit(role, name, id, unsafe { result_of(data) });
         }
     }
 
-    fn enter(&self, role: Role, id: u64, context: sys::CUcontext) {
+    /// Returns the launch's id in the trace, or 0.
+    fn enter(&self, role: Role, id: u64, context: sys::CUcontext) -> u64 {
         let mut correlation = 0;
         match role {
             Role::Launch | Role::GraphLaunch => {
@@ -184,12 +230,7 @@ impl Live {
             Role::BeginCapture => self.contexts.capture_begins(),
             Role::AddNode | Role::Wait | Role::EndCapture => {}
         }
-        OPEN_CALL.set(Some(OpenCall {
-            role,
-            call: Call::begin(),
-            correlation,
-            was_captured: false,
-        }));
+        correlation
     }
 
     fn exit(&self, role: Role, name: NameId, id: u64, result: sys::CUresult) {

@@ -1,7 +1,8 @@
 //! Names and details of device work, in the forms that XLA uses. Each is formatted only once.
 
 use std::collections::hash_map::Entry;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
+use std::sync::Arc;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use gpuscope_journal::{DeviceWork, NameId, WorkKind, names};
@@ -13,6 +14,8 @@ use crate::sys;
 const MAX_KERNELS: usize = 1 << 16;
 /// Shapes and sizes can vary without end, and share the name table with scopes and kernels.
 const MAX_DETAILS: usize = 1 << 16;
+/// A prime, so that aligned addresses spread over all of them.
+const LATEST_SLOTS: usize = 1021;
 /// Template libraries such as CUTLASS nest deeper than the demangler's default allows.
 const DEMANGLE_DEPTH: u32 = 192;
 
@@ -23,10 +26,20 @@ enum Details {
     Memset { bytes: u64, memory: u16 },
 }
 
+#[derive(Clone)]
+struct Launched {
+    mangled: Arc<CStr>,
+    shape: Shape,
+    name: NameId,
+    details: NameId,
+}
+
 pub(crate) struct Describer {
     /// By the address of the mangled name, which is checked in case CUPTI has reused it.
-    kernels: FxHashMap<usize, (CString, NameId)>,
+    kernels: FxHashMap<usize, (Arc<CStr>, NameId)>,
     details: FxHashMap<Details, NameId>,
+    /// What the kernel with a name near that address was last launched as.
+    latest: Vec<Option<Launched>>,
     /// By `CUpti_ActivityMemcpyKind`.
     copy_names: [NameId; 11],
     other_copy: NameId,
@@ -41,6 +54,7 @@ impl Describer {
         Self {
             kernels: FxHashMap::default(),
             details: FxHashMap::default(),
+            latest: vec![None; LATEST_SLOTS],
             copy_names: std::array::from_fn(copy_name),
             other_copy: copy_name(sys::CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN as usize),
             memset: names::intern_static("Memset"),
@@ -49,23 +63,32 @@ impl Describer {
     }
 
     /// The kind, name, details and bytes of `operation`.
-    pub(crate) fn describe(&mut self, operation: Operation) -> DeviceWork {
-        let (kind, name, details, bytes) = match operation {
-            Operation::Kernel(name, shape) => (
-                WorkKind::Kernel,
-                self.kernel(name),
-                Details::Kernel(shape),
-                0,
-            ),
+    #[inline(always)]
+    pub(crate) fn describe(&mut self, operation: &Operation) -> DeviceWork {
+        let (kind, name, details, bytes) = match *operation {
+            Operation::Kernel(name, ref shape) => {
+                let (name, details) = match &self.latest[name.address() % LATEST_SLOTS] {
+                    Some(last) if last.shape == *shape && name.is(&last.mangled) => {
+                        (last.name, last.details)
+                    }
+                    _ => self.kernel(name, *shape),
+                };
+                (WorkKind::Kernel, name, details, 0)
+            }
             Operation::Copy(copy) => {
                 let name = self.copy_names.get(usize::from(copy.direction));
                 let name = *name.unwrap_or(&self.other_copy);
-                (WorkKind::Copy, name, Details::Copy(copy), copy.bytes)
+                (
+                    WorkKind::Copy,
+                    name,
+                    self.details(Details::Copy(copy)),
+                    copy.bytes,
+                )
             }
             Operation::Memset { bytes, memory } => (
                 WorkKind::Fill,
                 self.memset,
-                Details::Memset { bytes, memory },
+                self.details(Details::Memset { bytes, memory }),
                 bytes,
             ),
         };
@@ -73,24 +96,41 @@ impl Describer {
             kind,
             name,
             bytes,
-            details: self.details(details),
+            details,
             ..DeviceWork::default()
         }
     }
 
-    fn kernel(&mut self, name: KernelName) -> NameId {
-        let text = name.text();
-        if let Some((known, id)) = self.kernels.get(&name.address())
-            && **known == *text
-        {
-            return *id;
+    /// Its name and details.
+    #[inline(never)]
+    fn kernel(&mut self, kernel: KernelName, shape: Shape) -> (NameId, NameId) {
+        let known = self.kernels.get(&kernel.address());
+        let known = known.filter(|(mangled, _)| kernel.is(mangled)).cloned();
+        let (mangled, name) = known.unwrap_or_else(|| {
+            if self.kernels.len() >= MAX_KERNELS {
+                self.kernels.clear();
+            }
+            let new = (
+                kernel.text().into(),
+                names::intern(&demangle(kernel.text())),
+            );
+            self.kernels
+                .entry(kernel.address())
+                .insert_entry(new)
+                .get()
+                .clone()
+        });
+        let details = self.details(Details::Kernel(shape));
+        // Details that were left out are counted each time.
+        if details != NameId::EMPTY {
+            self.latest[kernel.address() % LATEST_SLOTS] = Some(Launched {
+                mangled,
+                shape,
+                name,
+                details,
+            });
         }
-        if self.kernels.len() >= MAX_KERNELS {
-            self.kernels.clear();
-        }
-        let id = names::intern(&demangle(text));
-        self.kernels.insert(name.address(), (text.to_owned(), id));
-        id
+        (name, details)
     }
 
     fn details(&mut self, details: Details) -> NameId {
@@ -195,6 +235,8 @@ pub(crate) fn overhead_name(kind: sys::CUpti_ActivityOverheadKind) -> &'static s
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::CString;
+
     use super::*;
 
     #[test]
@@ -217,7 +259,7 @@ mod tests {
     #[test]
     fn sizes_that_never_repeat_cannot_fill_the_name_table() {
         let mut describer = Describer::new();
-        let mut fill = |bytes| describer.describe(Operation::Memset { bytes, memory: 3 });
+        let mut fill = |bytes| describer.describe(&Operation::Memset { bytes, memory: 3 });
         let last = (0..MAX_DETAILS as u64 + 2).map(&mut fill).last().unwrap();
         assert_eq!(
             (last.details, last.bytes),

@@ -178,6 +178,7 @@ impl Harvest {
         }
     }
 
+    #[inline(always)]
     fn take_record(&mut self, record: Record, graphs: &mut Graphs) {
         match record {
             Record::Work(work) => self.take_work(&self.on_our_clock(work), graphs),
@@ -188,6 +189,7 @@ impl Harvest {
         }
     }
 
+    #[inline(always)]
     fn on_our_clock(&self, work: Work) -> Work {
         let [start, end] =
             [work.start, work.end].map(|it| it.wrapping_sub(self.default_clock_lead));
@@ -198,6 +200,7 @@ impl Harvest {
         }
     }
 
+    #[inline(always)]
     fn take_work(&mut self, work: &Work, graphs: &mut Graphs) {
         let mut run_of = |run: &mut _| (work.graph != 0).then(|| graphs.run(work.graph, run));
         let id = self.live.runtime.widen(work.correlation);
@@ -234,7 +237,10 @@ impl Harvest {
         };
         let (recording, run) = graph_run.unwrap_or_default();
         let timed = DeviceWork {
-            device: self.device(work.device).id,
+            device: match self.devices.get(&work.device) {
+                Some(known) => known.id,
+                None => self.device(work.device).id,
+            },
             stream: work.stream,
             start_ns: work.start,
             end_ns: work.end,
@@ -244,7 +250,7 @@ impl Harvest {
             recording,
             run,
             flags,
-            ..self.describer.describe(work.operation)
+            ..self.describer.describe(&work.operation)
         };
         self.writer.work(&timed);
     }

@@ -61,11 +61,25 @@ impl Launches {
         }
     }
 
+    #[inline]
     pub(crate) fn insert(&mut self, id: u64, origin: Origin) {
-        let index = match self.recent.back() {
-            Some(last) if last.id >= id => self.recent.partition_point(|launch| launch.id < id),
-            _ => self.recent.len(),
+        let launch = Launch {
+            id,
+            origin,
+            owed: 1,
+            run: None,
         };
+        self.owed += u64::from(origin.counted);
+        match self.recent.back() {
+            Some(last) if last.id >= id => self.insert_among_others(launch),
+            _ => self.recent.push_back(launch),
+        }
+    }
+
+    #[inline(never)]
+    fn insert_among_others(&mut self, launch: Launch) {
+        let Launch { id, origin, .. } = launch;
+        let index = self.recent.partition_point(|other| other.id < id);
         match self.recent.get_mut(index) {
             Some(same) if same.id == id => {
                 // The session may have been switched between two calls that share an id.
@@ -76,20 +90,12 @@ impl Launches {
                     same.owed = same.owed.saturating_add(1);
                 }
             }
-            _ => {
-                let launch = Launch {
-                    id,
-                    origin,
-                    owed: 1,
-                    run: None,
-                };
-                self.recent.insert(index, launch);
-            }
+            _ => self.recent.insert(index, launch),
         }
-        self.owed += u64::from(origin.counted);
     }
 
     /// Finds the launch and takes one from what it is owed. Also says whether it was owed any.
+    #[inline(always)]
     pub(crate) fn settle(&mut self, id: u64) -> Option<(&mut Launch, bool)> {
         let is_at = |index: &usize| self.recent.get(*index).is_some_and(|it| it.id == id);
         let nearby = [self.cursor + 1, self.cursor].into_iter().find(is_at);

@@ -93,6 +93,15 @@ impl KernelName {
         self.0.addr()
     }
 
+    #[inline]
+    pub(crate) fn is(self, text: &CStr) -> bool {
+        if self.0.is_null() {
+            return text.is_empty();
+        }
+        // SAFETY: the caller of `Record::decode` vouched for the pointer.
+        unsafe { libc::strcmp(self.0, text.as_ptr()) == 0 }
+    }
+
     pub(crate) fn text(&self) -> &CStr {
         if self.0.is_null() {
             return c"";
@@ -139,10 +148,12 @@ impl Record {
     ///
     /// # Safety
     /// If it is a kernel record, its name is null or a C string that outlives the result.
+    #[inline(always)]
     pub(crate) unsafe fn decode(bytes: &[u8]) -> Self {
         Self::decode_whole(bytes).unwrap_or(Self::Unknown)
     }
 
+    #[inline(always)]
     fn decode_whole(bytes: &[u8]) -> Option<Self> {
         Some(match read::<sys::CUpti_ActivityKind>(bytes)? {
             sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL | sys::CUPTI_ACTIVITY_KIND_KERNEL => {

@@ -32,8 +32,7 @@ thread_local! {
 /// have run, and from an allocator or signal handler that interrupts the recorder itself.
 #[inline(always)]
 pub(crate) fn with<T>(action: impl FnOnce(&mut Local) -> T) -> Option<T> {
-    // Unlike `with`, this is inlined, which lets a call site's arguments be laid out at compile time.
-    LOCAL.try_with(|local| local.with(action)).ok()?
+    PerThread::with(&LOCAL, action)
 }
 
 /// As [`with`], for an action that makes an event, which is counted if it cannot be run.

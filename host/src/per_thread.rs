@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
+use std::thread::LocalKey;
 
 use gpuscope_journal::os;
 
@@ -15,10 +16,17 @@ impl<T> PerThread<T> {
         Self(RefCell::new(ManuallyDrop::new(value)))
     }
 
-    /// Runs `action`, unless the value has been retired or this interrupts another use of it.
+    /// Runs `action` on this thread's value, unless that has been retired or this interrupts
+    /// another use of it.
     #[inline(always)]
-    pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
-        Some(action(&mut **self.0.try_borrow_mut().ok()?))
+    #[allow(unsafe_code)]
+    pub fn with<R>(key: &'static LocalKey<Self>, action: impl FnOnce(&mut T) -> R) -> Option<R> {
+        // Inside `try_with`, which is not always inlined, the action would lose what its call site
+        // knows at compile time: the form of the name, and the number and types of the arguments.
+        let own = key.try_with(std::ptr::from_ref).ok()?;
+        // SAFETY: a thread-local with no destructor lasts as long as its thread, which is this one.
+        let mut value = unsafe { &*own }.0.try_borrow_mut().ok()?;
+        Some(action(&mut value))
     }
 
     /// Drops the value, leaving `empty` in its place and out of reach for good.

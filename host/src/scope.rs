@@ -84,11 +84,14 @@ fn open_named(name: &str) -> u64 {
 
 #[inline(always)]
 fn open(name: Name<'_>, args: &[Arg<'_>]) -> u64 {
-    let open = |local: &mut local::Local| {
-        let name = name.resolve(&mut local.names);
-        local.open(name, args)
-    };
-    local::record(open).unwrap_or(0)
+    let id = local::record(
+        #[inline(always)]
+        |local| {
+            let name = name.resolve(&mut local.names);
+            local.open(name, args)
+        },
+    );
+    id.unwrap_or(0)
 }
 
 #[inline(never)]

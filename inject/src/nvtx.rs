@@ -2,6 +2,7 @@
 
 mod event;
 mod handles;
+mod literals;
 mod ranges;
 
 use std::ffi::{c_char, c_int, c_uint, c_void};

@@ -62,6 +62,7 @@ impl Writer {
     fn append(&mut self, head: Head, body: impl FnOnce(&mut Pen<'_>)) -> Option<Slot> {
         let at = self.cursor;
         let (first, rest) = self.chunk.get(at..at + head.words)?.split_first()?;
+        prefetch_beyond(first);
         body(&mut Pen(rest.iter()));
         first.store(head.pack(), Release);
         self.cursor = at + head.words;
@@ -209,6 +210,7 @@ impl Writer {
     }
 
     /// Writes device work, or counts it as lost.
+    #[inline]
     pub fn work(&mut self, work: &DeviceWork) {
         if work.end_ns < work.start_ns {
             return self.lose(LossCause::ImpossibleTime);
@@ -306,6 +308,22 @@ impl Writer {
         if let Some(store) = &self.store {
             store.lose(cause, 1);
         }
+    }
+}
+
+/// The collector zeroed the chunk, so its lines start out in another core's cache, or in none.
+#[inline(always)]
+fn prefetch_beyond(_word: &AtomicU64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        const AHEAD_BYTES: usize = 1024;
+        _mm_prefetch::<_MM_HINT_T0>(
+            std::ptr::from_ref(_word)
+                .cast::<i8>()
+                .wrapping_add(AHEAD_BYTES),
+        );
     }
 }
 

@@ -45,7 +45,7 @@ fn with<T>(action: impl FnOnce(&mut Vec<Entry>) -> T) -> Option<T> {
         }
         action(&mut entered.entries)
     };
-    ENTERED.try_with(|entered| entered.with(action)).ok()?
+    PerThread::with(&ENTERED, action)
 }
 
 pub(super) fn enter(mark: &Mark, open: impl FnOnce() -> Scope) {

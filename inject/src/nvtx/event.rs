@@ -8,6 +8,7 @@ use gpuscope_host::{Arg, ArgValue, Name, Site};
 use libc::wchar_t;
 
 use super::handles::{Handle, Held};
+use super::literals;
 
 const UNNAMED: &str = "(unnamed)";
 
@@ -86,8 +87,15 @@ pub trait Event {
     unsafe fn read<T>(self, domain: Handle, then: impl FnOnce(Name<'_>, &[Arg<'_>]) -> T) -> T;
 }
 
-impl<S: Text> Event for S {
+impl Event for *const c_char {
     #[inline(always)]
+    unsafe fn read<T>(self, _: Handle, then: impl FnOnce(Name<'_>, &[Arg<'_>]) -> T) -> T {
+        // SAFETY: the caller vouches for it.
+        unsafe { with_c_message(self, &[], then) }
+    }
+}
+
+impl Event for *const wchar_t {
     unsafe fn read<T>(self, _: Handle, then: impl FnOnce(Name<'_>, &[Arg<'_>]) -> T) -> T {
         // SAFETY: the caller vouches for it.
         with_message(&unsafe { self.text() }, &[], then)
@@ -119,7 +127,7 @@ impl Event for *const Attributes {
         // SAFETY: the type says what the message is, and the caller vouches for both.
         let message = unsafe {
             match attributes.message_type {
-                1 => message.cast::<c_char>().text(),
+                1 => return with_c_message(message.cast(), extra, then),
                 2 => message.cast::<wchar_t>().text(),
                 3 => match Handle(message).held() {
                     Some(Held::Name(name)) => return then(Name::Id(name), extra),
@@ -131,6 +139,27 @@ impl Event for *const Attributes {
         };
         with_message(&message, extra, then)
     }
+}
+
+/// # Safety
+/// `address` is null or ends in a NUL.
+#[inline(always)]
+unsafe fn with_c_message<T>(
+    address: *const c_char,
+    extra: &[Arg<'_>],
+    then: impl FnOnce(Name<'_>, &[Arg<'_>]) -> T,
+) -> T {
+    // SAFETY: the caller vouches for it.
+    if let Some(name) = unsafe { literals::recall(address) } {
+        return then(Name::Id(name), extra);
+    }
+    // SAFETY: as above.
+    let message = unsafe { address.text() };
+    if !text::is_plain(message.as_bytes()) {
+        return with_parsed(&message, extra, then);
+    }
+    literals::remember(address, &message);
+    then(Name::Text(&message), extra)
 }
 
 #[inline(always)]

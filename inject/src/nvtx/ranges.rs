@@ -35,7 +35,7 @@ thread_local! {
 
 #[inline(always)]
 fn with(action: impl FnOnce(&mut Ranges) -> Option<c_int>) -> Option<c_int> {
-    RANGES.try_with(|ranges| ranges.with(action)).ok()??
+    PerThread::with(&RANGES, action)?
 }
 
 /// Keeps `scope` open until its domain's next unmatched pop, and returns its level.

@@ -1,0 +1,61 @@
+//! Remembers names by the address they came from. Most are string literals, and one comparison is
+//! cheaper than measuring, checking and hashing them again.
+
+use std::ffi::{CString, c_char};
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use gpuscope_host::{Name, NameId};
+
+const SLOT_BITS: u32 = 12;
+const MAX_BYTES: usize = 256;
+
+struct Literal {
+    text: CString,
+    name: NameId,
+}
+
+/// A slot keeps the first name that it is given, so none is ever freed.
+static SLOTS: [AtomicPtr<Literal>; 1 << SLOT_BITS] =
+    [const { AtomicPtr::new(null_mut()) }; 1 << SLOT_BITS];
+
+#[inline(always)]
+fn slot(address: *const c_char) -> &'static AtomicPtr<Literal> {
+    let mixed = (address.addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    &SLOTS[(mixed >> (u64::BITS - SLOT_BITS)) as usize]
+}
+
+/// The name that `message` spells, if it was remembered from that address.
+///
+/// # Safety
+/// `message` is null or ends in a NUL.
+#[inline(always)]
+pub unsafe fn recall(message: *const c_char) -> Option<NameId> {
+    // SAFETY: a slot is null, or points to a literal that is never changed or freed.
+    let known = unsafe { slot(message).load(Acquire).as_ref() }?;
+    // SAFETY: both end in a NUL.
+    let is_same = !message.is_null() && unsafe { libc::strcmp(message, known.text.as_ptr()) } == 0;
+    is_same.then_some(known.name)
+}
+
+/// Remembers that the message at `address`, which reads `text`, is just a name.
+#[inline]
+pub fn remember(address: *const c_char, text: &str) {
+    let slot = slot(address);
+    if slot.load(Relaxed).is_null() && text.len() <= MAX_BYTES {
+        fill(slot, text);
+    }
+}
+
+#[cold]
+fn fill(slot: &AtomicPtr<Literal>, text: &str) {
+    let name = Name::Text(text).id();
+    // Each use of a name that could not be interned has to be counted.
+    if ![NameId::EMPTY, NameId::OVERFLOW].contains(&name)
+        && let Ok(text) = CString::new(text)
+    {
+        // If threads race for a slot, a few bytes stay unused.
+        slot.store(Box::leak(Box::new(Literal { text, name })), Release);
+    }
+}
