@@ -2,11 +2,16 @@
 //!
 //! Usage: bench [SUITE...]. `cargo xtask bench` builds what it needs and runs it.
 
+mod cuda;
 mod events;
 mod programs;
 mod recorded;
+mod reports;
+mod saving;
+mod scaling;
 mod scopes;
 mod table;
+mod usage;
 mod vulkan;
 
 use std::process::ExitCode;
@@ -25,12 +30,20 @@ const SUITES: &[Suite] = &[
     ("graph", events::graph),
     ("nvtx", recorded::nvtx),
     ("vulkan", vulkan::dispatches),
+    ("cuda", cuda::launches),
+    ("save", saving::finish_and_save),
+    ("xspace", reports::xspace),
+    ("kineto", reports::kineto),
+    ("tenfold", scaling::tenfold),
     ("long", recorded::long_run),
 ];
 
 /// Bodies that a suite runs in a copy of this program, named by the first argument.
 const CHILDREN: &[Child] = &[
+    ("cuda-child", cuda::child),
     ("long-run-child", recorded::long_run_child),
+    ("saving-child", saving::child),
+    ("usage-child", usage::child),
     ("vulkan-small-child", vulkan::small_child),
     ("vulkan-long-child", vulkan::long_child),
 ];

@@ -18,13 +18,15 @@ pub fn sibling(name: &str) -> Command {
 pub fn recorded(trace: &Path, command: &Command) -> Command {
     let mut record = sibling("gpuscope");
     record.arg("record").arg("-o").arg(trace).arg("--");
-    record.arg(command.get_program()).args(command.get_args());
-    record.envs(
-        command
-            .get_envs()
-            .filter_map(|(name, value)| Some((name, value?))),
-    );
-    record
+    wrapped(record, command)
+}
+
+/// `command` as the last arguments of `wrapper`.
+pub fn wrapped(mut wrapper: Command, command: &Command) -> Command {
+    wrapper.arg(command.get_program()).args(command.get_args());
+    let variables = command.get_envs();
+    wrapper.envs(variables.filter_map(|(name, value)| Some((name, value?))));
+    wrapper
 }
 
 /// The numbers that a program prints.
@@ -39,21 +41,23 @@ pub fn numbers<const N: usize>(command: &mut Command) -> [f64; N] {
         .expect("that many numbers")
 }
 
-/// The most memory that this process has had resident, in MiB.
-pub fn peak_memory_mib() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("Linux");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-    kib.expect("a figure") / 1024.0
+/// The JSON that a program prints.
+pub fn json(command: &mut Command) -> Value {
+    serde_json::from_str(&run(command).success().stdout).expect("JSON")
+}
+
+/// The head of a trace's report.
+pub fn report(trace: &Path) -> Value {
+    json(
+        sibling("gpuscope")
+            .args(["report", "--format", "json", "--top", "1"])
+            .arg(trace),
+    )
 }
 
 /// The counts of scopes and kernels in a trace that lost nothing.
 pub fn captured(trace: &Path) -> [u64; 2] {
-    let report = run(sibling("gpuscope")
-        .args(["report", "--format", "json"])
-        .arg(trace))
-    .success();
-    let report: Value = serde_json::from_str(&report.stdout).expect("JSON");
+    let report = report(trace);
     assert_eq!(report["losses"], Value::Array(Vec::new()));
     ["host_scopes", "kernels"].map(|field| report["totals"][field].as_u64().expect("a count"))
 }

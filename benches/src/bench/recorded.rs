@@ -7,11 +7,12 @@ use gpuscope::scope;
 use gpuscope_benches::SCOPES;
 use gpuscope_testkit::drivers::Driver;
 use gpuscope_testkit::nvtx;
-use gpuscope_workload::{Gpu, Stir};
+use gpuscope_workload::Stir;
 
-use crate::programs::{captured, numbers, peak_memory_mib, recorded, sibling};
-use crate::scopes;
+use crate::programs::{captured, numbers, recorded, sibling};
 use crate::table::{Table, race};
+use crate::usage::peak_memory_mib;
+use crate::{scopes, vulkan};
 
 pub fn nvtx(table: &mut Table) {
     let folder = tempfile::tempdir().expect("a folder");
@@ -19,7 +20,8 @@ pub fn nvtx(table: &mut Table) {
     let mut program = Command::new(nvtx::compile("scenarios.c", folder.path(), &["-O2"]));
     program.args(["time", &SCOPES.to_string()]);
     let mut under_record = || {
-        let [ns] = numbers(&mut recorded(&trace, &program));
+        // The first run is a rehearsal, as a plain scope has.
+        let [_, [ns]] = [(); 2].map(|()| numbers(&mut recorded(&trace, &program)));
         assert_eq!(captured(&trace), [SCOPES + 1, 0]);
         ns
     };
@@ -52,9 +54,7 @@ fn unix_seconds() -> f64 {
 /// Runs that many dispatches, then prints its peak memory and the time.
 pub fn long_run_child(arguments: &[String]) {
     let dispatches: u64 = arguments[0].parse().expect("a number");
-    // SAFETY: the system's Vulkan loader may be loaded by any program.
-    let entry = unsafe { gpuscope::vulkan::load() }.expect("a Vulkan loader");
-    let gpu = Gpu::new(&entry).expect("a device");
+    let gpu = vulkan::wrapped_gpu();
     let stir = Stir::with_groups(&gpu, "stir", 1).expect("a kernel");
     for _ in 0..dispatches / DISPATCHES_A_STEP {
         let commands = gpu.record(|recorder| {

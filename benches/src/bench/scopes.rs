@@ -12,14 +12,20 @@ use crate::table::{Table, race};
 
 const ROUNDS: usize = 7;
 
+fn start() -> Session {
+    Session::start(Options::default().buffer_bytes(1 << 30)).expect("a session")
+}
+
+/// A virtual machine may give idle memory back to its host, and then takes ten times as long to
+/// fault it in. A discarded session fetches it; the next still maps and zeroes its own pages.
+pub fn rehearse(threads: u64, work: impl Fn(u64) + Sync) {
+    let _discarded = start();
+    ns_each(threads, SCOPES, work);
+}
+
 /// The ns of one of the events that `work` makes in a session, all of which must be in its trace.
 pub fn in_session(threads: u64, work: impl Fn(u64) + Sync) -> f64 {
-    let start = || Session::start(Options::default().buffer_bytes(1 << 30)).expect("a session");
-    // A virtual machine may give idle memory back to its host, and then takes ten times as long to
-    // fault it in. A discarded run fetches it; the timed one still maps and zeroes its own pages.
-    let rehearsal = start();
-    ns_each(threads, SCOPES, &work);
-    drop(rehearsal);
+    rehearse(threads, &work);
     let session = start();
     let ns = ns_each(threads, SCOPES, work);
     let trace = session.finish().expect("a trace");

@@ -7,21 +7,38 @@ pub struct Samples {
     pub values: Vec<f64>,
 }
 
-pub type Contender<'a> = (&'static str, &'a mut dyn FnMut() -> f64);
+pub type Contender<'a, T> = (&'static str, &'a mut dyn FnMut() -> T);
 
 /// Measures all in turn, `rounds` times over, so that a slow spell of the machine hits them alike.
-pub fn race<const N: usize>(rounds: usize, contenders: [Contender<'_>; N]) -> [Samples; N] {
-    let mut samples = contenders.each_ref().map(|(name, _)| Samples {
-        name,
-        values: Vec::new(),
-    });
+pub fn race<const N: usize>(rounds: usize, contenders: [Contender<'_, f64>; N]) -> [Samples; N] {
+    take_turns(rounds, contenders).map(|(name, values)| Samples { name, values })
+}
+
+/// As [`race`], where each turn gives several figures.
+pub fn race_for<const N: usize, const K: usize>(
+    rounds: usize,
+    contenders: [Contender<'_, [f64; K]>; N],
+) -> [[Samples; K]; N] {
+    take_turns(rounds, contenders).map(|(name, turns)| {
+        std::array::from_fn(|figure| Samples {
+            name,
+            values: turns.iter().map(|turn| turn[figure]).collect(),
+        })
+    })
+}
+
+fn take_turns<T, const N: usize>(
+    rounds: usize,
+    contenders: [Contender<'_, T>; N],
+) -> [(&'static str, Vec<T>); N] {
+    let mut results = contenders.each_ref().map(|&(name, _)| (name, Vec::new()));
     for round in 0..rounds {
         for turn in 0..N {
             let index = (round + turn) % N;
-            samples[index].values.push(contenders[index].1());
+            results[index].1.push(contenders[index].1());
         }
     }
-    samples
+    results
 }
 
 /// The least, the median and the greatest.
@@ -86,6 +103,11 @@ impl Table {
             "| {work} | {} {unit} | | | ≤ {limit} {unit} | {holds} |",
             figure(value)
         );
+    }
+
+    /// A row that cannot be measured here.
+    pub fn skip(&self, work: &str, why: &str) {
+        println!("| {work} | not measured: {why} | | | | |");
     }
 
     pub fn end(self) {

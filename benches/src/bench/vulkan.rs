@@ -12,7 +12,8 @@ use gpuscope_workload::{Gpu, Kernel, Stir};
 use crate::programs::{captured, numbers, recorded, sibling};
 use crate::table::{Samples, Table, race};
 
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 21;
+const CONTENDERS: usize = 6;
 /// Each load, with the most that tracing it may cost beside hand-written timestamp pairs.
 const LOADS: [(&str, Load, f64); 2] = [
     (
@@ -32,6 +33,10 @@ const LOADS: [(&str, Load, f64); 2] = [
         1.3,
     ),
 ];
+const BRIEF: Load = Load {
+    submits: 10,
+    dispatches_each: 10,
+};
 const LONG_DISPATCHES: u32 = 200;
 
 #[derive(Clone, Copy)]
@@ -98,41 +103,51 @@ fn bare_gpu() -> Gpu {
     Gpu::new(&unsafe { ash::Entry::load() }.expect("a Vulkan loader")).expect("a device")
 }
 
-/// Prints the samples of one of the loads: with no session, bare, traced, and with pairs.
+pub fn wrapped_gpu() -> Gpu {
+    // SAFETY: the system's Vulkan loader may be loaded by any program.
+    Gpu::new(&unsafe { gpuscope::vulkan::load() }.expect("a Vulkan loader")).expect("a device")
+}
+
+/// Runs `load`, and checks that a session around it has every dispatch.
+fn traced(load: Load, run: &dyn Fn(Load, bool) -> f64) -> f64 {
+    let session = Session::start(Options::default()).expect("a session");
+    let each = run(load, false);
+    let trace = session.finish().expect("a trace");
+    let timed = TraceData::of(&trace).device_events().count();
+    assert_eq!(timed as u32, load.submits * load.dispatches_each);
+    each
+}
+
+/// Gives `measure` a way to run loads on a device of its own. Where a driver's threads happen to
+/// run lasts as long as its device, and would otherwise favour one contender in every round.
+fn on(gpu: Gpu, measure: impl FnOnce(&dyn Fn(Load, bool) -> f64) -> f64) -> f64 {
+    let source = "@compute @workgroup_size(1) fn nothing() {}";
+    let kernel = gpu.kernel("nothing", source).expect("a kernel");
+    let run = |load, has_pairs| run(&gpu, &kernel, load, has_pairs).expect("the work ran");
+    // The first run compiles the kernel.
+    run(BRIEF, false);
+    measure(&run)
+}
+
+/// Prints the samples of one of the loads, in pairs: before any session, after one, and in one.
 pub fn small_child(arguments: &[String]) {
     let (_, load, _) = LOADS[arguments[0].parse::<usize>().expect("a number")];
-    // SAFETY: the system's Vulkan loader may be loaded by any program.
-    let entry = unsafe { gpuscope::vulkan::load() }.expect("a Vulkan loader");
-    let (bare, wrapped) = (bare_gpu(), Gpu::new(&entry).expect("a device"));
-    let source = "@compute @workgroup_size(1) fn nothing() {}";
-    let [bare, wrapped] = [&bare, &wrapped].map(|gpu| {
-        let kernel = gpu.kernel("nothing", source).expect("a kernel");
-        let run = move |has_pairs| run(gpu, &kernel, load, has_pairs).expect("the work ran");
-        // The first run compiles the kernel.
-        run(false);
-        run
-    });
-    let mut traced = || {
-        let session = Session::start(Options::default()).expect("a session");
-        let each = wrapped(false);
-        let trace = session.finish().expect("a trace");
-        let timed = TraceData::of(&trace).device_events().count();
-        assert_eq!(timed as u32, load.submits * load.dispatches_each);
-        each
+    let bare = |has_pairs| move || on(bare_gpu(), |run| run(load, has_pairs));
+    let mut idle = || on(wrapped_gpu(), |run| run(load, false));
+    let mut stopped = || {
+        on(wrapped_gpu(), |run| {
+            traced(BRIEF, run);
+            run(load, false)
+        })
     };
-    let samples = race(
-        ROUNDS,
-        [
-            ("", &mut || wrapped(false)),
-            ("", &mut || bare(false)),
-            ("", &mut traced),
-            ("", &mut || bare(true)),
-        ],
-    );
-    samples
-        .iter()
-        .flat_map(|samples| &samples.values)
-        .for_each(|value| println!("{value}"));
+    let mut in_session = || on(wrapped_gpu(), |run| traced(load, run));
+    let samples = [
+        race(ROUNDS, [("", &mut idle), ("", &mut bare(false))]),
+        race(ROUNDS, [("", &mut stopped), ("", &mut bare(false))]),
+        race(ROUNDS, [("", &mut in_session), ("", &mut bare(true))]),
+    ];
+    let values = samples.iter().flatten().flat_map(|samples| &samples.values);
+    values.for_each(|value| println!("{value}"));
 }
 
 /// Prints the ms that each of a row of long dispatches takes.
@@ -164,7 +179,7 @@ pub fn dispatches(table: &mut Table) {
     };
     for driver in [Driver::SwiftShader, Driver::Lavapipe] {
         for (index, (load, _, limit)) in LOADS.into_iter().enumerate() {
-            let values: [f64; 4 * ROUNDS] = numbers(&mut child(
+            let values: [f64; CONTENDERS * ROUNDS] = numbers(&mut child(
                 driver,
                 &["vulkan-small-child", &index.to_string()],
             ));
@@ -172,21 +187,21 @@ pub fn dispatches(table: &mut Table) {
                 name,
                 values: values[column * ROUNDS..][..ROUNDS].to_vec(),
             };
-            let work = format!("{driver:?}, {load}");
-            table.row(
-                &format!("{work}, traced"),
-                "µs",
-                &samples(2, ""),
-                &samples(3, "hand-written pairs"),
-                Some(limit),
-            );
-            table.row(
-                &format!("{work}, no session"),
-                "µs",
-                &samples(0, ""),
-                &samples(1, "a plain `ash::Entry`"),
-                Some(1.03),
-            );
+            let rows = [
+                ("no session", "a plain `ash::Entry`", 1.03),
+                ("after a session", "a plain `ash::Entry`", 1.03),
+                ("traced", "hand-written pairs", limit),
+            ];
+            for (pair, (when, peer, limit)) in rows.into_iter().enumerate() {
+                let (ours, peer) = (samples(2 * pair, ""), samples(2 * pair + 1, peer));
+                table.row(
+                    &format!("{driver:?}, {load}, {when}"),
+                    "µs",
+                    &ours,
+                    &peer,
+                    Some(limit),
+                );
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use gpuscope_trace::{Fault, Trace, TraceData};
 const MODERN: &str = include_str!("modern.json");
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Trace, Fault> {
-    gpuscope_formats::input::read(&mut Cursor::new(bytes))
+    gpuscope_formats::input::read(&mut Cursor::new(bytes.as_ref()))
 }
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {

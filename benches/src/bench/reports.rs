@@ -1,0 +1,116 @@
+//! How soon `gpuscope report` answers, beside the tools that read the same files.
+
+use std::path::Path;
+use std::process::Command;
+
+use gpuscope_testkit::repository;
+use gpuscope_testkit::tools::{self, Tool, XPROF};
+use serde_json::Value;
+
+use crate::programs::{json, numbers, report, sibling};
+use crate::table::{Samples, Table, race, race_for};
+use crate::usage::seconds_and_mib;
+
+const XPROF_RS: Tool = Tool::python("xprof-rs", &["xprof-rs==0.1.3"], &[]);
+/// It asks for all of JupyterLab, and needs only these.
+const HTA: Tool = Tool::python(
+    "hta",
+    &[
+        "networkx==3.6.1",
+        "pandas==2.3.3",
+        "plotly==7.3.0",
+        "psutil==7.2.2",
+        "pydot==4.0.1",
+        "PyYAML==6.0.5",
+    ],
+    &["HolisticTraceAnalysis==0.5.0"],
+);
+const KERNELS: u64 = 1_000_000;
+
+fn text_report(file: &Path) -> Command {
+    let mut command = sibling("gpuscope");
+    command.arg("report").arg(file);
+    command
+}
+
+/// The two numbers that one of the scripts in `benches/peers` prints for `file`.
+fn peer(tool: &Tool, script: &str, file: &Path) -> [f64; 2] {
+    let script = repository().join("benches/peers").join(script);
+    numbers(tool.command("python").arg(script).arg(file))
+}
+
+pub fn xspace(table: &mut Table) {
+    let folder = tempfile::tempdir().expect("a folder");
+    let file = folder.path().join("synthetic.xplane.pb");
+    let mut generator = Command::new("python3");
+    generator.arg(tools::script("synth_xspace.py")).arg(&file);
+    let truth = json(generator.arg(KERNELS.to_string()));
+    let totals = &report(&file)["totals"];
+    assert_eq!(totals["kernels"], KERNELS);
+    assert_eq!(totals["kernel_ns"], truth["kernel_ns"]);
+    assert_eq!(totals["unattributed_kernels"], 0);
+
+    let mut xprof_rs = XPROF_RS.command("xprof-rs");
+    let rows = json(xprof_rs.arg("get_kernel_stats").arg(&file));
+    let counts = rows.as_array().into_iter().flatten();
+    let counted: u64 = counts
+        .filter_map(|row| row["execution_count"].as_u64())
+        .sum();
+    // It takes copies for kernels.
+    assert_eq!(Value::from(counted - KERNELS), truth["copies"]);
+
+    let work = "`report` on a million kernels";
+    let ours = text_report(&file);
+    let [[time, memory], [peer_time, _]] = race_for(
+        15,
+        [
+            ("", &mut || seconds_and_mib(&ours)),
+            ("xprof-rs", &mut || seconds_and_mib(&xprof_rs)),
+        ],
+    );
+    table.row(work, "s", &time, &peer_time, Some(2.0));
+    let mut xprof = || {
+        let [seconds, kernels] = peer(&XPROF, "xprof_kernel_stats.py", &file);
+        assert_eq!(kernels as u64, KERNELS);
+        seconds
+    };
+    let [time, xprof] = race(
+        3,
+        [
+            ("", &mut || seconds_and_mib(&ours)[0]),
+            ("XProf", &mut xprof),
+        ],
+    );
+    table.row(work, "s", &time, &xprof, Some(1.0 / 50.0));
+    let mib = file.metadata().expect("the file").len() as f64 / f64::from(1 << 20);
+    let size = Samples {
+        name: "the file",
+        values: vec![mib; memory.values.len()],
+    };
+    table.row(&format!("{work}: memory"), "MiB", &memory, &size, Some(3.0));
+}
+
+pub fn kineto(table: &mut Table) {
+    const SAMPLE: &str = "torch_a100_cuda_graphs.json.gz";
+    let work = "`report` on `torch_a100_cuda_graphs`";
+    let samples = repository().join("../shared/samples");
+    let Ok(truth) = std::fs::read_to_string(samples.join("truth.json")) else {
+        return table.skip(work, "there is no folder `../shared`");
+    };
+    let truth: Value = serde_json::from_str(&truth).expect("JSON");
+    let file = samples.join(SAMPLE);
+    assert_eq!(report(&file)["totals"]["kernels"], truth[SAMPLE]["kernels"]);
+    let mut hta = || {
+        let [seconds, rows] = peer(&HTA, "hta_breakdown.py", &file);
+        assert!(rows > 0.0);
+        seconds
+    };
+    let [ours, hta] = race(
+        5,
+        [
+            ("", &mut || seconds_and_mib(&text_report(&file))[0]),
+            ("HolisticTraceAnalysis", &mut hta),
+        ],
+    );
+    table.row(work, "s", &ours, &hta, Some(1.0 / 20.0));
+}
