@@ -44,7 +44,8 @@ pub use gpuscope_host::{
 /// first poll. It cannot have `sync`.
 pub use gpuscope_macros::profile;
 pub use gpuscope_session::{
-    Context, DeviceType, Error, Options, Origin, Overflow, Profiler, ProfilerError, Sink, sync_gpu,
+    Context, DeviceType, Error, Kernel, Options, Origin, Overflow, Profiler, ProfilerError, Sink,
+    sync_gpu,
 };
 pub use gpuscope_trace::{FileError, FileErrorKind, Trace, TracerState, TracerStatus};
 pub use session::Session;

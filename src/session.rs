@@ -59,7 +59,10 @@ pub fn built_in_tracers() -> Vec<BuiltIn> {
     vec![
         BuiltIn::Host(Box::new(HostTracer::default())),
         #[cfg(feature = "vulkan")]
-        BuiltIn::Gpu(Box::new(gpuscope_vulkan::VulkanTracer::default())),
+        match gpuscope_vulkan::has_wrapped() {
+            true => BuiltIn::GpuInUse(Box::new(gpuscope_vulkan::VulkanTracer::default())),
+            false => BuiltIn::Gpu(Box::new(gpuscope_vulkan::VulkanTracer::default())),
+        },
         #[cfg(feature = "cuda")]
         BuiltIn::Gpu(Box::new(gpuscope_cupti::CudaTracer::default())),
     ]

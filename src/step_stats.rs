@@ -15,6 +15,7 @@
 //! ```
 
 mod message;
+mod wire;
 
 use gpuscope_trace::{ArgsId, PathId, ProcessId, StrId, TraceData, Value};
 pub use message::{DeviceStepStats, NodeExecStats, StepStats};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use gpuscope_journal::ForkSafeMutex;
 use gpuscope_journal::sync::Lock;
+use gpuscope_session::internal::{SessionAccess, is_for_snapshot};
 use gpuscope_session::{Context, Profiler, ProfilerError, Sink, TracerState};
 
 use crate::driver::Driver;
@@ -183,7 +184,7 @@ impl Profiler for CudaTracer {
         // Exit handlers run last first, and CUDA adds its own when it is first used.
         static AFTER_CUDA_STARTED: Once = Once::new();
         self.if_tracing(|tracer| {
-            tracer.collect(sink.is_for_snapshot());
+            tracer.collect(is_for_snapshot(sink));
             if tracer.has_seen_work() {
                 stop_at_exit(&AFTER_CUDA_STARTED);
             }

@@ -6,7 +6,7 @@ use gpuscope_journal::{NameId, names};
 use gpuscope_trace::graph::{Tag, Traits};
 use rustc_hash::FxHashMap;
 
-use crate::message::{GraphConfig, NodeConfig};
+use crate::wire::{GraphConfig, NodeConfig};
 use crate::{CalculatorTrace, GraphTrace, StreamTrace, timestamp};
 
 /// An event as it is read back.

@@ -8,11 +8,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use gpuscope_journal::os;
-use prost::Message;
 
-use crate::Tracer;
 use crate::digest::{Digest, Form, Record};
-use crate::message::GraphProfile;
+use crate::{Tracer, wire};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -217,12 +215,7 @@ impl Rotation {
         if !starts_file && named_nodes == self.named_nodes {
             trace.calculator_name.clear();
         }
-        let graph_trace = vec![trace];
-        let bytes = GraphProfile {
-            graph_trace,
-            config,
-        }
-        .encode_to_vec();
+        let bytes = wire::graph_profile(&[trace], config);
 
         let index = self.messages / per_file % u64::from(self.options.files);
         let path = self.options.path(index);

@@ -3,26 +3,26 @@
 use gpuscope_journal::{NameId, names};
 use gpuscope_trace::graph::{self, Graph, Run, Tag};
 use gpuscope_trace::{StrId, ThreadId, Trace, TraceData};
-use prost::Message;
 use rustc_hash::FxHashMap;
 
 use crate::digest::{Digest, Form, Record};
-use crate::message::GraphProfile;
+use crate::wire::{self, GraphConfig};
 use crate::{EventType, GraphTrace, timestamp};
 
 /// The tasks of each graph in `trace`. A run that caused GPU work also has a
 /// [`GPU_TASK`](EventType::GPU_TASK), from the start of its first kernel or copy to its last's end.
 pub fn graph_traces(trace: &Trace) -> Vec<GraphTrace> {
-    profile(TraceData::of(trace)).graph_trace
+    traces_and_shape(TraceData::of(trace)).0
 }
 
 /// The bytes of a MediaPipe `GraphProfile` with the [`graph_traces`] and the first graph's shape.
 pub fn graph_profile(trace: &Trace) -> Vec<u8> {
-    profile(TraceData::of(trace)).encode_to_vec()
+    let (traces, shape) = traces_and_shape(TraceData::of(trace));
+    wire::graph_profile(&traces, shape)
 }
 
-fn profile(data: &TraceData) -> GraphProfile {
-    let mut profile = GraphProfile::default();
+fn traces_and_shape(data: &TraceData) -> (Vec<GraphTrace>, Option<GraphConfig>) {
+    let (mut traces, mut shape) = (Vec::new(), None);
     let mut reader = Reader {
         data,
         threads: FxHashMap::default(),
@@ -45,10 +45,10 @@ fn profile(data: &TraceData) -> GraphProfile {
         let mut digest = Digest::default();
         let mut trace = digest.window(&records, Form::Tasks, node_names(data, &graph));
         trace.lost_events = data.losses.host_events();
-        (profile.config).get_or_insert_with(|| digest.config(&trace.calculator_name));
-        profile.graph_trace.push(trace);
+        shape.get_or_insert_with(|| digest.config(&trace.calculator_name));
+        traces.push(trace);
     }
-    profile
+    (traces, shape)
 }
 
 /// A node that never appears in the trace has no name there.

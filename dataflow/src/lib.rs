@@ -17,6 +17,7 @@ mod message;
 mod options;
 mod ring;
 mod tracer;
+mod wire;
 
 pub use event::{Event, Node, Packet, Stream, timestamp};
 pub use event_type::{EventType, Traits};

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gpuscope_journal::LossCause;
 use gpuscope_journal::clock::ticks;
+use gpuscope_session::internal::SessionAccess;
 use gpuscope_session::{Context, Profiler, ProfilerError, Sink, TracerState};
 
 use crate::fixed;

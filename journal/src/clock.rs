@@ -104,8 +104,11 @@ mod tsc {
         if KIND.load(Relaxed) == UNUSABLE {
             return super::monotonic_ns();
         }
-        let invariant = __cpuid(0x8000_0000).eax >= POWER_MANAGEMENT_LEAF
-            && __cpuid(POWER_MANAGEMENT_LEAF).edx & 1 << 8 != 0;
+        #[allow(unused_unsafe, reason = "older compilers need it")]
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        let cpuid = |leaf| unsafe { __cpuid(leaf) };
+        let invariant = cpuid(0x8000_0000).eax >= POWER_MANAGEMENT_LEAF
+            && cpuid(POWER_MANAGEMENT_LEAF).edx & 1 << 8 != 0;
         KIND.store(if invariant { INVARIANT } else { UNUSABLE }, Relaxed);
         read()
     }

@@ -44,12 +44,6 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
 impl From<FileError> for Error {
     fn from(error: FileError) -> Self {
         Self::File(error)

@@ -8,6 +8,9 @@
 mod active;
 mod collector;
 mod error;
+#[doc(hidden)]
+pub mod internal;
+mod kernel;
 mod member;
 mod options;
 mod profile_options;
@@ -16,14 +19,16 @@ mod recording;
 mod session;
 mod sink;
 mod spool;
+mod strict;
 
 pub use active::sync_gpu;
 pub use error::Error;
 pub use gpuscope_trace::{TracerState, TracerStatus};
+pub use kernel::{Kernel, Origin};
 pub use options::{DeviceType, Options, Overflow, Settings};
 pub use profiler::{Context, Profiler, ProfilerError};
 pub use session::{BuiltIn, Session};
-pub use sink::{Origin, Sink};
+pub use sink::Sink;
 pub use spool::Spool;
 
 /// Makes sessions record nothing when it is set to anything but `0`.

@@ -188,6 +188,9 @@ impl Options {
     }
 
     /// Makes a tracer that cannot start an error, where by default the trace only says so.
+    ///
+    /// A built-in GPU tracer may still be [`Absent`](crate::TracerState::Absent) if another is in
+    /// use: CUDA is traced, or Vulkan came through `vulkan::load` or `wrap` before the start.
     pub fn strict(mut self, strict: bool) -> Self {
         self.settings.strict = strict;
         self

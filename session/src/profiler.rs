@@ -67,16 +67,6 @@ impl Context {
     pub fn device_level(&self) -> u32 {
         self.settings.device_level
     }
-
-    #[doc(hidden)]
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    #[doc(hidden)]
-    pub fn journal(&self) -> &Arc<Journal> {
-        &self.journal
-    }
 }
 
 /// Why a [`Profiler`] cannot go on. The text should name the cause and the cure.

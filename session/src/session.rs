@@ -12,6 +12,7 @@ use crate::active::Claim;
 use crate::collector::{Collector, Timetable};
 use crate::member::Member;
 use crate::recording::Recording;
+use crate::strict::Strictness;
 use crate::{
     Context, DISABLE_VARIABLE, DeviceType, Error, Options, Profiler, Settings, Spool, TracerState,
     TracerStatus,
@@ -23,6 +24,8 @@ pub enum BuiltIn {
     Host(Box<dyn Profiler>),
     /// A GPU tracer.
     Gpu(Box<dyn Profiler>),
+    /// A GPU tracer whose API the program is already known to use.
+    GpuInUse(Box<dyn Profiler>),
 }
 
 impl BuiltIn {
@@ -32,21 +35,22 @@ impl BuiltIn {
         settings: &Settings,
     ) -> (Box<dyn Profiler>, Option<(TracerState, &'static str)>) {
         let off = |why| Some((TracerState::Off, why));
-        match self {
+        let tracer = match self {
             // At level 0 no scope is on, but what is pushed by hand still names GPU work.
-            Self::Host(tracer) => (tracer, None),
-            Self::Gpu(tracer) if settings.device_level == 0 => {
-                (tracer, off("the device level is 0"))
-            }
-            Self::Gpu(tracer) if settings.device_type == DeviceType::Cpu => {
-                (tracer, off("the device type is Cpu"))
-            }
-            Self::Gpu(tracer) if settings.spool.is_none() && Spool::inherited().is_some() => {
-                let why = "`gpuscope record` runs this process, and its trace has the GPU work";
-                (tracer, Some((TracerState::Yielded, why)))
-            }
-            Self::Gpu(tracer) => (tracer, None),
-        }
+            Self::Host(tracer) => return (tracer, None),
+            Self::Gpu(tracer) | Self::GpuInUse(tracer) => tracer,
+        };
+        let excuse = if settings.device_level == 0 {
+            off("the device level is 0")
+        } else if settings.device_type == DeviceType::Cpu {
+            off("the device type is Cpu")
+        } else if settings.spool.is_none() && Spool::inherited().is_some() {
+            let why = "`gpuscope record` runs this process, and its trace has the GPU work";
+            Some((TracerState::Yielded, why))
+        } else {
+            None
+        };
+        (tracer, excuse)
     }
 }
 
@@ -95,7 +99,7 @@ impl Session {
         if let Some(Ok(wait)) = wait {
             std::thread::sleep(wait);
         }
-        let journal = Journal::new(&settings.journal_config())?;
+        let journal = Journal::new(&settings.journal_config()).map_err(Error::Io)?;
         if let Some(Err(late)) = wait {
             let late = late.duration();
             journal.warn(&format!(
@@ -105,6 +109,7 @@ impl Session {
         settings.describe_to(&journal);
 
         let context = Context { settings, journal };
+        let strictness = Strictness::of(&built_in);
         let built_in = built_in
             .into_iter()
             .map(|tracer| tracer.under(&context.settings));
@@ -120,10 +125,7 @@ impl Session {
                 }
             })
             .collect();
-        let failure = members
-            .iter()
-            .find(|member| member.has_failed())
-            .map(Member::status);
+        let failure = strictness.first_failure(&members);
 
         let Context { settings, journal } = context;
         let recording = Arc::new(Recording::new(journal, members, settings.sync_gpu));
@@ -213,7 +215,8 @@ impl Parts {
             .announce(settings.enabled && timetable.enable_at_ns.is_none() && !is_over);
         // Loom has no clock to drive that thread by.
         if !cfg!(gpuscope_loom) {
-            self.collector = Some(Collector::spawn(Arc::clone(&self.recording), timetable)?);
+            let collector = Collector::spawn(Arc::clone(&self.recording), timetable);
+            self.collector = Some(collector.map_err(Error::Io)?);
         }
         Ok(())
     }

@@ -7,15 +7,11 @@ use std::time::Instant;
 
 use gpuscope_journal::clock::monotonic_ns_at;
 use gpuscope_journal::{
-    DeviceInfo, DeviceWork, HostFlags, HostKind, HostRecord, Journal, Lane, Owner, PathId, Place,
-    Span, Tally, Writer, names,
+    DeviceInfo, DeviceWork, HostFlags, HostKind, HostRecord, Journal, Lane, Owner, PathId, Span,
+    Tally, Writer, names,
 };
 
-/// The scopes that were open where some work was launched.
-///
-/// `gpuscope::annotation::origin()` gives the calling thread's. The default is outside all scopes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Origin(#[doc(hidden)] pub Place);
+use crate::Kernel;
 
 /// Takes a [`Profiler`](crate::Profiler)'s results into the trace, within the session's memory
 /// budget. What does not fit is counted.
@@ -55,18 +51,25 @@ impl Sink {
             flags: HostFlags::empty(),
             args: &[],
         };
-        self.track_event(&record);
+        let owner = Owner {
+            tid: self.track,
+            name: &self.profiler,
+            path: PathId::ROOT,
+            depth: 0,
+        };
+        self.writer.host_for(&owner, &record);
     }
 
-    /// Adds a kernel that ran on a stream of the device of that name, charged to `origin`.
-    pub fn kernel(
-        &mut self,
-        device: &str,
-        stream: u32,
-        name: &str,
-        time: Range<Instant>,
-        origin: Origin,
-    ) {
+    /// Adds a kernel that has finished.
+    pub fn kernel(&mut self, kernel: Kernel<'_>) {
+        let Kernel {
+            name,
+            time,
+            device,
+            stream,
+            origin,
+        } = kernel;
+        let device = device.unwrap_or(&self.profiler);
         let work = DeviceWork {
             name: self.names.intern(name),
             device: self.journal.device(&DeviceInfo {
@@ -94,28 +97,5 @@ impl Sink {
     /// Adds a warning to the trace and its reports.
     pub fn warn(&mut self, warning: &str) {
         self.journal.warn(warning);
-    }
-
-    /// Adds any host event to the track that bears the profiler's name.
-    #[doc(hidden)]
-    pub fn track_event(&mut self, record: &HostRecord<'_>) {
-        let owner = Owner {
-            tid: self.track,
-            name: &self.profiler,
-            path: PathId::ROOT,
-            depth: 0,
-        };
-        self.writer.host_for(&owner, record);
-    }
-
-    /// Whether the trace is about to be read, so that results are worth fetching early.
-    #[doc(hidden)]
-    pub fn is_for_snapshot(&self) -> bool {
-        self.is_for_snapshot
-    }
-
-    #[doc(hidden)]
-    pub fn writer(&mut self) -> &mut Writer {
-        &mut self.writer
     }
 }

@@ -37,7 +37,7 @@ impl Context {
     /// # Errors
     /// [`Error::Io`] if the files could not be written there, and those of [`Session::start`].
     pub fn start(folder: impl AsRef<Path>, suffix: &str, options: Options) -> Result<Self, Error> {
-        let place = Place::prepare(folder.as_ref(), suffix)?;
+        let place = Place::prepare(folder.as_ref(), suffix).map_err(Error::Io)?;
         let session = Some(Session::start(options.enabled(false))?);
         Ok(Self { session, place })
     }

@@ -1,66 +1,51 @@
-//! TensorFlow's protobuf messages, with the fields that we fill.
+//! The fields of TensorFlow's messages that we fill.
 
 use std::collections::BTreeMap;
 
-use prost::Message;
-
-use super::{Collector, collect};
+use super::{Collector, collect, wire};
 use crate::Trace;
 
 /// The events of all devices.
-#[derive(Clone, PartialEq, Eq, Message)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StepStats {
     /// The hosts, then the GPU streams.
-    #[prost(message, repeated, tag = "1")]
     pub dev_stats: Vec<DeviceStepStats>,
 }
 
 /// The events of one host or GPU stream.
-#[derive(Clone, PartialEq, Eq, Message)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceStepStats {
     /// `/host:CPU` or `/device:GPU:0/stream:7`, after `/task:2` if there are several processes.
-    #[prost(string, tag = "1")]
     pub device: String,
     /// The events.
-    #[prost(message, repeated, tag = "2")]
     pub node_stats: Vec<NodeExecStats>,
     /// The names of the threads, by id.
-    #[prost(btree_map = "uint32, string", tag = "3")]
     pub thread_names: BTreeMap<u32, String>,
 }
 
 /// One host event, kernel or copy.
-#[derive(Clone, PartialEq, Eq, Message)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NodeExecStats {
     /// Its name.
-    #[prost(string, tag = "1")]
     pub node_name: String,
     /// When it began, in Unix microseconds.
-    #[prost(int64, tag = "2")]
     pub all_start_micros: i64,
     /// The same as `all_end_rel_micros`.
-    #[prost(int64, tag = "4")]
     pub op_end_rel_micros: i64,
     /// How long it took, in microseconds.
-    #[prost(int64, tag = "5")]
     pub all_end_rel_micros: i64,
     /// A host event's arguments as `key=value,...`, or the scope that GPU work is charged to.
-    #[prost(string, tag = "8")]
     pub timeline_label: String,
     /// The operating system's id of its thread, or 0 for GPU work.
-    #[prost(uint32, tag = "10")]
     pub thread_id: u32,
     /// When it began, in Unix nanoseconds.
-    #[prost(int64, tag = "13")]
     pub all_start_nanos: i64,
     /// The same as `all_end_rel_nanos`.
-    #[prost(int64, tag = "15")]
     pub op_end_rel_nanos: i64,
     /// How long it took, in nanoseconds.
-    #[prost(int64, tag = "16")]
     pub all_end_rel_nanos: i64,
 }
 
@@ -74,11 +59,7 @@ impl StepStats {
 
     /// The bytes of a TensorFlow `RunMetadata` that holds these.
     pub fn to_run_metadata(&self) -> Vec<u8> {
-        // `step_stats` is field 1, with a length.
-        let mut bytes = vec![1 << 3 | 2];
-        // A vector always has room.
-        let _ = self.encode_length_delimited(&mut bytes);
-        bytes
+        wire::run_metadata(self)
     }
 
     fn device(&mut self, name: &str) -> &mut DeviceStepStats {

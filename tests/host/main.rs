@@ -91,7 +91,8 @@ impl Profiler for Accelerator {
 
     fn collect(&mut self, sink: &mut Sink) -> Result<(), ProfilerError> {
         for (origin, time) in self.0.try_iter() {
-            sink.kernel("NPU 0", 0, "kernel", time, origin);
+            let kernel = gpuscope::Kernel::new("kernel", time);
+            sink.kernel(kernel.device("NPU 0").origin(origin));
         }
         Ok(())
     }

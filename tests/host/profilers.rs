@@ -2,7 +2,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use gpuscope::{
-    Context, Error, Profiler, ProfilerError, Session, Sink, Trace, TracerState, scope, sync_gpu,
+    Context, Error, Kernel, Profiler, ProfilerError, Session, Sink, Trace, TracerState, scope,
+    sync_gpu,
 };
 use gpuscope_trace::TraceData;
 
@@ -228,8 +229,8 @@ fn a_sink_takes_spans_kernels_losses_and_warnings() {
             if let Some(start) = self.0.take() {
                 let end = start + Duration::from_nanos(25);
                 sink.span("read", start..end);
-                sink.kernel("DMA", 3, "scatter", start..end, Default::default());
-                sink.kernel("DMA", 3, "reversed", end..start, Default::default());
+                sink.kernel(Kernel::new("scatter", start..end).device("DMA").stream(3));
+                sink.kernel(Kernel::new("reversed", end..start));
                 (0..2).for_each(|_| sink.lose("disk_queue_full", 2));
                 (0..2).for_each(|_| sink.warn("slow disk"));
             }

@@ -39,6 +39,19 @@ fn assert_absent(reason: &str, attempt: impl FnOnce()) {
 }
 
 #[test]
+fn strict_lets_cuda_be_absent_once_vulkan_is_loaded() {
+    on(USUAL, || {
+        // SAFETY: the system's loader is sound to load, and no instance is made.
+        unsafe { gpuscope::vulkan::load() }.unwrap();
+        let session = Session::start(Options::default().strict(true)).unwrap();
+        assert_eq!(
+            session.status().len(),
+            2 + usize::from(cfg!(feature = "cuda"))
+        );
+    });
+}
+
+#[test]
 fn wrap_traces_any_entry_once() {
     on(USUAL, || {
         let plain = plain_entry();

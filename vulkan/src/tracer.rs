@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gpuscope_session::internal::SessionAccess;
 use gpuscope_session::{Context, Profiler, ProfilerError, Sink, TracerState};
 
 use crate::capture::{Capture, Settings, TRACER_NAME};

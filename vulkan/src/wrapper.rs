@@ -60,6 +60,11 @@ pub unsafe fn open_loader() -> Result<vk::PFN_vkGetInstanceProcAddr, LoadError> 
     })
 }
 
+/// Whether the program has called [`wrap`].
+pub fn has_wrapped() -> bool {
+    WRAPPED[0].get().is_some()
+}
+
 /// A `vkGetInstanceProcAddr` that traces what is made through it, and calls `next`.
 ///
 /// # Safety

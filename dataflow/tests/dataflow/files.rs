@@ -2,13 +2,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use gpuscope_dataflow::{
-    Event, EventType, FileOptions, FileWriter, GraphTrace, Tracer, TracerOptions,
-};
+use gpuscope_dataflow::{Event, EventType, FileOptions, FileWriter, Tracer, TracerOptions};
 use gpuscope_testkit::TIME_LIMIT;
 use prost::Message;
 
-use crate::{process, records};
+use crate::process;
 
 const OFTEN: Option<Duration> = Some(Duration::from_millis(1));
 
@@ -18,6 +16,32 @@ struct Profile {
     traces: Vec<GraphTrace>,
     #[prost(bytes, repeated, tag = "3")]
     configs: Vec<Vec<u8>>,
+}
+
+#[derive(Message)]
+struct GraphTrace {
+    #[prost(int64, tag = "2")]
+    base_timestamp: i64,
+    #[prost(string, repeated, tag = "3")]
+    calculator_name: Vec<String>,
+    #[prost(message, repeated, tag = "5")]
+    calculator_trace: Vec<CalculatorTrace>,
+    #[prost(uint64, tag = "1000")]
+    lost_events: u64,
+}
+
+#[derive(Message)]
+struct CalculatorTrace {
+    #[prost(int32, tag = "1")]
+    node_id: i32,
+    #[prost(int64, optional, tag = "2")]
+    input_timestamp: Option<i64>,
+    #[prost(int32, tag = "3")]
+    event_type: i32,
+    #[prost(int64, optional, tag = "4")]
+    start_time: Option<i64>,
+    #[prost(int64, optional, tag = "5")]
+    finish_time: Option<i64>,
 }
 
 fn file(folder: &Path, index: usize) -> PathBuf {
@@ -86,11 +110,8 @@ fn two_files_of_ten_messages_take_turns_and_empty_intervals_are_skipped() {
 #[test]
 fn with_no_interval_all_is_written_at_the_end_as_tasks_or_events() {
     for (instant_events, expected) in [
-        (false, &["node -1, type 11, start 0, finish 5"][..]),
-        (
-            true,
-            &["node -1, type 11, start 0", "node -1, type 11, finish 5"],
-        ),
+        (false, &[(-1, 11, Some(0), Some(5))][..]),
+        (true, &[(-1, 11, Some(0), None), (-1, 11, None, Some(5))]),
     ] {
         let (folder, tracer) = (tempfile::tempdir().unwrap(), Tracer::default());
         let options = options(folder.path())
@@ -102,7 +123,10 @@ fn with_no_interval_all_is_written_at_the_end_as_tasks_or_events() {
         assert!(read(folder.path(), 0).traces.is_empty());
         tracer.log(Event::finish(EventType::GPU_TASK).at(15));
         drop(writer);
-        assert_eq!(records(&read(folder.path(), 0).traces[0]), expected);
+        let profile = read(folder.path(), 0);
+        let records = profile.traces[0].calculator_trace.iter();
+        let records = records.map(|it| (it.node_id, it.event_type, it.start_time, it.finish_time));
+        assert_eq!(Vec::from_iter(records), expected);
     }
 }
 
