@@ -78,6 +78,7 @@ pub mod report {
 #[doc = include_str!("../docs/dataflow.md")]
 #[doc = include_str!("../docs/fixed-events.md")]
 #[doc = include_str!("../docs/library.md")]
+#[cfg_attr(feature = "vulkan", doc = include_str!("../docs/vulkan.md"))]
 struct Manual;
 
 /// For gpuscope's own command and injected library. It may change in any release.

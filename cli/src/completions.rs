@@ -9,8 +9,10 @@ use crate::{Cli, output};
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  gpuscope completions bash > ~/.local/share/bash-completion/completions/gpuscope")]
+#[command(after_help = "Examples:
+  source <(gpuscope completions bash)
+  mkdir -p ~/.config/fish/completions
+  gpuscope completions fish > ~/.config/fish/completions/gpuscope.fish")]
 pub struct Args {
     /// The shell to complete for
     shell: Shell,

@@ -26,6 +26,11 @@ const BAD_USAGE_OR_INPUT: u8 = 2;
 /// A GPU-aware profiler: which part of my code caused this GPU time?
 #[derive(Parser)]
 #[command(name = "gpuscope", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  gpuscope doctor
+  gpuscope record -o run.xplane.pb -- python train.py
+  gpuscope report run.xplane.pb
+  gpuscope help report")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Comes before each sample. gpuscope is the real command; cargo checks its arguments and builds nothing.
+set -euo pipefail
+PATH="$PWD/bin:$PATH"
+export CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}"
+HOME="$PWD"
+
+# A failed gate is an answer, and no fault of the sample.
+gpuscope() {
+    "$GPUSCOPE" "$@" || [[ $? == 1 && $1 == diff ]]
+}
+
+cargo() {
+    local task=$1 arguments=()
+    shift
+    case $task in
+    xtask) grep -q "name: \"$1\"" "$CHECKOUT/xtask/src/main.rs" ;;
+    add) "$CARGO" add --offline "$@" ;;
+    install) [[ $* == "--locked --path cli" ]] ;;
+    build | run | test | doc)
+        while [[ $# -gt 0 && $1 != -- ]]; do
+            arguments+=("$1")
+            shift
+        done
+        (cd "$CHECKOUT" && RUSTC_BOOTSTRAP=1 "$CARGO" "${task/run/build}" --offline \
+            -Zunstable-options --unit-graph "${arguments[@]}" >/dev/null)
+        ;;
+    *) echo "no check covers cargo $task" >&2 && false ;;
+    esac
+}
