@@ -23,9 +23,30 @@ pub enum Driver {
     SwiftShader,
 }
 
+/// Leaves [`Driver::NewLavapipe`] out of [`Driver::ALL`]. `cargo xtask test` sets it, and says so,
+/// on a machine that has no micromamba to fetch that driver with.
+pub const WITHOUT_NEW_LAVAPIPE: &str = "GPUSCOPE_WITHOUT_NEW_LAVAPIPE";
+
+/// The type of [`Driver::ALL`].
+#[derive(Clone, Copy, Debug)]
+pub struct AllDrivers;
+
+impl IntoIterator for AllDrivers {
+    type Item = Driver;
+    type IntoIter = std::vec::IntoIter<Driver>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        let mut drivers = vec![Driver::Lavapipe, Driver::SwiftShader];
+        if std::env::var_os(WITHOUT_NEW_LAVAPIPE).is_none() {
+            drivers.push(Driver::NewLavapipe);
+        }
+        drivers.into_iter()
+    }
+}
+
 impl Driver {
     /// Every driver.
-    pub const ALL: [Self; 3] = [Self::Lavapipe, Self::NewLavapipe, Self::SwiftShader];
+    pub const ALL: AllDrivers = AllDrivers;
 
     /// The driver's manifest, if it is installed. Fetches [`NewLavapipe`](Self::NewLavapipe).
     pub fn find(self) -> Option<PathBuf> {

@@ -32,7 +32,7 @@ pub const CLIENTS: Tool = Tool::python(
 pub const NEW_LAVAPIPE: Tool = Tool::conda("lavapipe", "mesa-lavapipe=26.2.3");
 
 /// What `cargo xtask test` fetches while the tests compile. Other tools come when first used.
-pub const PREFETCHED: &[Tool] = &[XPROF, DUCKDB, PERFETTO, CLIENTS, NEW_LAVAPIPE];
+pub const PREFETCHED: &[Tool] = &[XPROF, DUCKDB, PERFETTO, CLIENTS];
 
 /// Something that tests need and that is no part of this project, at a pinned version.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -50,6 +50,7 @@ enum Source {
     Wheel(&'static str),
     Conda(&'static str),
     Npm(&'static [&'static str]),
+    CondaAlone(&'static [&'static str]),
 }
 
 impl Tool {
@@ -75,6 +76,12 @@ impl Tool {
     /// An environment with one conda-forge package and its dependencies.
     pub const fn conda(name: &'static str, package: &'static str) -> Self {
         let source = Source::Conda(package);
+        Self { name, source }
+    }
+
+    /// An environment with these conda-forge packages, and none of their dependencies.
+    pub const fn conda_alone(name: &'static str, packages: &'static [&'static str]) -> Self {
+        let source = Source::CondaAlone(packages);
         Self { name, source }
     }
 
@@ -115,7 +122,7 @@ impl Tool {
                 without_dependencies,
             } => [packages, without_dependencies].concat().join(", "),
             Source::Wheel(package) | Source::Conda(package) => package.into(),
-            Source::Npm(packages) => packages.join(", "),
+            Source::Npm(packages) | Source::CondaAlone(packages) => packages.join(", "),
         }
     }
 
@@ -145,13 +152,8 @@ impl Tool {
                     .args(packages),
                 "`cargo xtask test` installs npm",
             ),
-            Source::Conda(package) => step(
-                Command::new("micromamba")
-                    .args(["create", "--yes", "--quiet", "--override-channels"])
-                    .args(["--channel", "conda-forge", package, "--prefix"])
-                    .arg(dir),
-                "install micromamba: https://mamba.readthedocs.io",
-            ),
+            Source::Conda(package) => create_conda(dir, &[], &[package]),
+            Source::CondaAlone(packages) => create_conda(dir, &["--no-deps"], packages),
         }
     }
 }
@@ -186,6 +188,16 @@ pub(crate) fn install_once(dir: &Path, install: impl FnOnce() -> io::Result<()>)
     }
     install()?;
     fs::write(marker, "")
+}
+
+fn create_conda(dir: &Path, flags: &[&str], packages: &[&str]) -> io::Result<()> {
+    let mut micromamba = Command::new("micromamba");
+    micromamba.args(["create", "--yes", "--quiet", "--override-channels"]);
+    micromamba
+        .args(["--channel", "conda-forge", "--prefix"])
+        .arg(dir);
+    let cure = "install micromamba: https://mamba.readthedocs.io";
+    step(micromamba.args(flags).args(packages), cure)
 }
 
 const PYTHON_CURE: &str = "`cargo xtask test` installs Python and its venv module";

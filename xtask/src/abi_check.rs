@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use gpuscope_testkit::cuda::CUDA_13_0;
 
 use crate::{needs, packages, shell};
@@ -10,10 +10,8 @@ use crate::{needs, packages, shell};
 pub fn run(arguments: &[String]) -> Result<()> {
     // The same selection as `cargo xtask test`, so that its build is reused.
     let mut cargo = shell::cargo("test --locked --workspace --all-features --test abi");
-    match arguments {
-        [] => {}
-        [flag] if flag == "--write" => _ = cargo.env("GPUSCOPE_WRITE_BINDINGS", "1"),
-        _ => bail!("the only argument is --write"),
+    if shell::has_flag(arguments, "--write")? {
+        cargo.env("GPUSCOPE_WRITE_BINDINGS", "1");
     }
     packages::provide(needs::CUDA_HEADERS)?;
     let include = env::join_paths(CUDA_13_0.include())?;

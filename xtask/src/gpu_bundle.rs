@@ -1,14 +1,14 @@
 //! `cargo xtask gpu-bundle`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use gpuscope_testkit::cuda::{CUDA_12_9, CUDA_13_0, CUDA_13_5, Release, gpu_program};
 use gpuscope_testkit::drivers::Driver;
 use gpuscope_testkit::repository;
 
-use crate::{needs, packages, shell};
+use crate::{archive, needs, packages, shell};
 
 const NAME: &str = "gpuscope-gpu-bundle";
 /// A machine with a driver often has no CUPTI. `run.sh` names these too.
@@ -18,14 +18,11 @@ const MAX_RESULT_FILES: usize = 8;
 const MAX_RESULT_BYTES: u64 = 16 << 20;
 
 pub fn run(arguments: &[String]) -> Result<()> {
-    let is_rehearsal = match arguments {
-        [] => false,
-        [flag] if flag == "--rehearse" => true,
-        _ => bail!("the only argument is --rehearse"),
-    };
+    let is_rehearsal = shell::has_flag(arguments, "--rehearse")?;
     packages::provide(needs::CUDA_HEADERS)?;
     let scratch = tempfile::tempdir()?;
-    let built = build(is_rehearsal)?;
+    let programs = "--bin gpuscope --example gpu-checks --example cuda";
+    let built = archive::build(programs, is_rehearsal)?;
     let folder = if is_rehearsal { scratch.path() } else { &built };
     let archive = folder.join(format!("{NAME}.tar.gz"));
     pack(&built, &archive)?;
@@ -44,21 +41,6 @@ pub fn run(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Builds the command and the checks, and returns the folder that they are in.
-fn build(is_rehearsal: bool) -> Result<PathBuf> {
-    let (selection, profile) = match is_rehearsal {
-        // As `cargo xtask test` selects, so that its build is reused.
-        true => ("--workspace --all-features", "debug"),
-        false => ("--release", "release"),
-    };
-    let build =
-        format!("build --locked {selection} --bin gpuscope --example gpu-checks --example cuda");
-    shell::run(&mut shell::cargo(&build))?;
-    let xtask = std::env::current_exe()?;
-    let target = xtask.ancestors().nth(2).context("no target folder")?;
-    Ok(target.join(profile))
-}
-
 fn pack(built: &Path, archive: &Path) -> Result<()> {
     let staging = tempfile::tempdir()?;
     let bundle = staging.path().join(NAME);
@@ -69,8 +51,7 @@ fn pack(built: &Path, archive: &Path) -> Result<()> {
         ("examples/gpu-checks", "checks"),
         ("examples/cuda", "cuda-example"),
     ] {
-        let mut strip = shell::command("strip");
-        shell::run(strip.arg(built.join(from)).arg("-o").arg(bin.join(to)))?;
+        archive::strip(&built.join(from), &bin.join(to))?;
     }
     for program in ["capture", "floor"] {
         gpu_program(program, &bin);
@@ -86,14 +67,7 @@ fn pack(built: &Path, archive: &Path) -> Result<()> {
     for release in RELEASES {
         put_cupti(&bundle, release, &release.cupti())?;
     }
-    let mut tar = shell::command("tar");
-    shell::run(
-        tar.arg("-czf")
-            .arg(archive)
-            .arg("-C")
-            .arg(staging.path())
-            .arg(NAME),
-    )
+    archive::pack(staging.path(), NAME, archive)
 }
 
 fn put_cupti(bundle: &Path, release: Release, library: &Path) -> Result<()> {
@@ -105,13 +79,7 @@ fn put_cupti(bundle: &Path, release: Release, library: &Path) -> Result<()> {
 
 /// Runs the unpacked script on the stand-ins and lavapipe.
 fn rehearse(archive: &Path, scratch: &Path) -> Result<()> {
-    shell::run(
-        shell::command("tar")
-            .arg("-xf")
-            .arg(archive)
-            .arg("-C")
-            .arg(scratch),
-    )?;
+    archive::unpack(archive, scratch)?;
     let (bundle, results) = (scratch.join(NAME), scratch.join("results"));
     for release in RELEASES {
         put_cupti(&bundle, release, &release.standin().cupti)?;

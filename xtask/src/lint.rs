@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use gpuscope_testkit::repository;
 use gpuscope_testkit::tools::Tool;
 
+use crate::checks::{self, Check};
 use crate::shell::{self, cargo};
 use crate::{needs, packages};
 
@@ -16,10 +17,10 @@ const WEB_LINTERS: Tool = Tool::npm(
     &["@biomejs/biome@2.6.11", "typescript@7.1.2"],
 );
 
-type Check = fn() -> Result<()>;
+const ACTIONLINT: Tool = Tool::conda("actionlint", "actionlint=1.7.12");
 
 /// The quick ones come first.
-const CHECKS: &[(&str, Check)] = &[
+const CHECKS: &[Check] = &[
     ("rustfmt", rustfmt),
     ("shellcheck", shellcheck),
     ("clang-format", clang_format),
@@ -27,29 +28,15 @@ const CHECKS: &[(&str, Check)] = &[
     ("mypy", mypy),
     ("biome", biome),
     ("tsc", tsc),
+    ("actionlint", actionlint),
     ("clippy", clippy),
     ("rustdoc", rustdoc),
 ];
 
-/// Runs the named checks, or all of them, and goes on past failures so that one run shows all.
 pub fn run(chosen: &[String]) -> Result<()> {
-    let names: Vec<_> = CHECKS.iter().map(|&(name, _)| name).collect();
-    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
-        bail!("no check is called `{unknown}`; try {}", names.join(", "));
-    }
+    let chosen = checks::select(CHECKS, chosen)?;
     packages::provide(needs::LINT)?;
-
-    let mut failed = Vec::new();
-    for &(name, check) in CHECKS {
-        if (chosen.is_empty() || chosen.iter().any(|wanted| wanted == name))
-            && let Err(error) = check()
-        {
-            eprintln!("error: {error:#}");
-            failed.push(name);
-        }
-    }
-    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
-    Ok(())
+    checks::run(&chosen)
 }
 
 fn rustfmt() -> Result<()> {
@@ -57,15 +44,9 @@ fn rustfmt() -> Result<()> {
 }
 
 fn clippy() -> Result<()> {
-    let everything = "--workspace --all-targets --all-features";
-    let default_library = "--package gpuscope";
-    [everything, default_library]
-        .iter()
-        .try_for_each(|targets| {
-            shell::run(&mut cargo(&format!(
-                "clippy --locked {targets} -- -D warnings"
-            )))
-        })
+    shell::run(&mut cargo(
+        "clippy --locked --workspace --all-targets --all-features -- -D warnings",
+    ))
 }
 
 fn rustdoc() -> Result<()> {
@@ -75,6 +56,12 @@ fn rustdoc() -> Result<()> {
 
 fn shellcheck() -> Result<()> {
     run_on(shell::command("shellcheck"), &["*.sh", ".ci/run"])
+}
+
+fn actionlint() -> Result<()> {
+    packages::provide(needs::CONDA)?;
+    let command = shell::command(ACTIONLINT.fetch()?.join("bin/actionlint"));
+    run_on(command, &[".github/workflows/*.yml", "docs/*.yml"])
 }
 
 fn clang_format() -> Result<()> {

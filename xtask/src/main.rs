@@ -1,8 +1,13 @@
 //! Development commands: `cargo xtask TASK`.
 
 mod abi_check;
+mod api;
+mod archive;
 mod bench;
+mod checks;
+mod compat;
 mod demo;
+mod dist;
 mod fuzz;
 mod gpu_bundle;
 mod lint;
@@ -11,6 +16,7 @@ mod needs;
 mod packages;
 mod shell;
 mod test;
+mod workspace;
 
 use std::env;
 use std::process::ExitCode;
@@ -60,6 +66,24 @@ const TASKS: &[Task] = &[
         arguments: "[CHECK...]",
         summary: "Check formatting, lints and docs in every language",
         run: lint::run,
+    },
+    Task {
+        name: "compat",
+        arguments: "[CHECK...]",
+        summary: "Build the library by feature, switched off, for other platforms, and packaged",
+        run: compat::run,
+    },
+    Task {
+        name: "api",
+        arguments: "[--write]",
+        summary: "Compare the public API with its listing, or write the listings anew",
+        run: api::run,
+    },
+    Task {
+        name: "dist",
+        arguments: "[--rehearse]",
+        summary: "Pack the command for release, or try a debug build's tarball",
+        run: dist::run,
     },
     Task {
         name: "abi-check",

@@ -21,6 +21,7 @@ pub const TEST: &[Need] = &[
     C_COMPILER,
     LIBCLANG,
     PYTHON,
+    GIT,
     Need::new("the Vulkan loader", "libvulkan1", || vulkan_loader().is_some()),
     Need::new("lavapipe", "mesa-vulkan-drivers", || Driver::Lavapipe.find().is_some()),
     Need::new("SwiftShader", "chromium-common", || Driver::SwiftShader.find().is_some()),
@@ -32,7 +33,6 @@ pub const TEST: &[Need] = &[
     Need::new("valgrind", "valgrind", || on_path("valgrind")),
     NODE,
     Need::new("Chromium", "chromium", || on_path("chromium")),
-    Need::by_hand("micromamba (https://mamba.readthedocs.io)", || on_path("micromamba")),
 ];
 
 /// For `cargo xtask lint`.
@@ -42,7 +42,7 @@ pub const LINT: &[Need] = &[
     LIBCLANG,
     PYTHON,
     NODE,
-    Need::new("Git", "git", || on_path("git")),
+    GIT,
     Need::new("ShellCheck", "shellcheck", || on_path("shellcheck")),
     Need::new("clang-format", "clang-format", || on_path("clang-format")),
 ];
@@ -50,10 +50,20 @@ pub const LINT: &[Need] = &[
 /// For `cargo xtask fuzz`.
 pub const FUZZ: &[Need] = &[Need::new("a C++ compiler", "g++", || on_path("c++"))];
 
+/// For the checks whose tools come from conda-forge.
+pub const CONDA: &[Need] = &[Need::by_hand(
+    "micromamba (https://mamba.readthedocs.io)",
+    || on_path("micromamba"),
+)];
+
+/// For `cargo xtask dist --rehearse`, beside [`TEST`].
+pub const STRACE: &[Need] = &[Need::new("strace", "strace", || on_path("strace"))];
+
 /// For the tasks that read NVIDIA's headers.
 pub const CUDA_HEADERS: &[Need] = &[C_COMPILER, LIBCLANG, PYTHON];
 
 const C_COMPILER: Need = Need::new("a C compiler", "gcc libc6-dev", || on_path("cc"));
+const GIT: Need = Need::new("Git", "git", || on_path("git"));
 const LIBCLANG: Need = Need::new("libclang", "libclang-dev", has_libclang);
 const NODE: Need = Need::new("Node.js and npm", "nodejs npm", || {
     on_path("node") && on_path("npm")

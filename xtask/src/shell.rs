@@ -7,6 +7,15 @@ use std::process::{Command, ExitStatus, Stdio};
 use anyhow::{Context, Result, ensure};
 use gpuscope_testkit::repository;
 
+/// Whether a task whose only argument is `flag` was given it.
+pub fn has_flag(arguments: &[String], flag: &str) -> Result<bool> {
+    ensure!(
+        arguments.is_empty() || arguments == [flag],
+        "the only argument is {flag}"
+    );
+    Ok(!arguments.is_empty())
+}
+
 /// A command that starts in the root of the checkout.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);

@@ -5,17 +5,20 @@ use std::process::{Command, Stdio};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use gpuscope_testkit::tools;
+use gpuscope_testkit::{drivers, tools};
 
 use crate::{needs, packages, shell};
 
 const CARGO_TEST: &str = "test --locked --workspace --all-features --no-fail-fast";
+const NEW_LAVAPIPE_TESTS: &str = "newer::";
 
 pub fn run(arguments: &[String]) -> Result<()> {
     packages::provide(needs::TEST)?;
+    let has_conda = shell::on_path("micromamba");
     thread::scope(|threads| {
         let fetches: Vec<_> = tools::PREFETCHED
             .iter()
+            .chain(has_conda.then_some(&tools::NEW_LAVAPIPE))
             .map(|tool| threads.spawn(|| tool.fetch()))
             .collect();
         shell::run(shell::cargo(CARGO_TEST).arg("--no-run"))?;
@@ -24,7 +27,18 @@ pub fn run(arguments: &[String]) -> Result<()> {
         }
         anyhow::Ok(())
     })?;
-    run_and_count(shell::cargo(CARGO_TEST).arg("--").args(arguments))
+    let mut cargo = shell::cargo(CARGO_TEST);
+    cargo.arg("--").args(arguments);
+    if has_conda {
+        return run_and_count(&mut cargo);
+    }
+    cargo.env(drivers::WITHOUT_NEW_LAVAPIPE, "1");
+    let outcome = run_and_count(cargo.args(["--skip", NEW_LAVAPIPE_TESTS]));
+    eprintln!(
+        "Left out the recent lavapipe, and the tests `{NEW_LAVAPIPE_TESTS}` that need it: fetching \
+         it takes micromamba (https://mamba.readthedocs.io)."
+    );
+    outcome
 }
 
 /// Passes the tests' output on, and ends with the totals over all test binaries.

@@ -1,0 +1,25 @@
+//! Marks code in every way. Each name begins with `probe_`, and none may survive `gpuscope_off`.
+
+use gpuscope::fixed::{self, Event, Row, Table};
+use gpuscope::{Activity, Scope, annotation, function_scope, instant, scope};
+
+static TABLE: Table = Table::new(&[Row::time("probe_fixed_event")]);
+static EVENT: Event = TABLE.event("probe_fixed_event");
+
+fn main() {
+    scope!("probe_scope", probe_key = "probe_value");
+    scope!(level: 2, sync: true, "probe_sync_scope");
+    instant!("probe_instant");
+    let _scope = Scope::enter("probe_entered");
+    let _activity = Activity::start("probe_activity");
+    annotation::push("probe_pushed");
+    annotation::pop();
+    let _event = EVENT.scope();
+    fixed::end(fixed::begin(), "probe_span");
+    probe_function();
+}
+
+#[inline(always)]
+fn probe_function() {
+    function_scope!();
+}
