@@ -15,6 +15,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `cuda` | CUDA work in sessions. It needs no call, and no toolkit to build. |
+//! | `vulkan` | The module `vulkan`, and with it Vulkan work in sessions |
+//! | `tracing` | The module `tracing`, which makes spans scopes |
+//!
+//! None is on by default, and a program needs no GPU feature to run under `gpuscope record`.
 //! Building with `--cfg gpuscope_off` compiles every scope to nothing.
 
 pub mod dataflow;
@@ -73,12 +80,12 @@ pub mod report {
 }
 
 /// Compiles the manual's examples as doctests.
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "tracing", feature = "vulkan"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/dataflow.md")]
 #[doc = include_str!("../docs/fixed-events.md")]
 #[doc = include_str!("../docs/library.md")]
-#[cfg_attr(feature = "vulkan", doc = include_str!("../docs/vulkan.md"))]
+#[doc = include_str!("../docs/vulkan.md")]
 struct Manual;
 
 /// For gpuscope's own command and injected library. It may change in any release.

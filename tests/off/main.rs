@@ -1,7 +1,11 @@
 //! Marks code in every way. Each name begins with `probe_`, and none may survive `gpuscope_off`.
 
+use std::hint::black_box;
+use std::pin::pin;
+use std::task::{Context, Waker};
+
 use gpuscope::fixed::{self, Event, Row, Table};
-use gpuscope::{Activity, Scope, annotation, function_scope, instant, scope};
+use gpuscope::{Activity, InScope, Scope, ScopeHandle, annotation, function_scope, instant, scope};
 
 static TABLE: Table = Table::new(&[Row::time("probe_fixed_event")]);
 static EVENT: Event = TABLE.event("probe_fixed_event");
@@ -17,7 +21,18 @@ fn main() {
     let _event = EVENT.scope();
     fixed::end(fixed::begin(), "probe_span");
     probe_function();
+    attributed();
+    let _carried = ScopeHandle::current().enter();
+    black_box(gpuscope::label());
+    let task = pin!(polled().in_scope("probe_future"));
+    let _ = task.poll(&mut Context::from_waker(Waker::noop()));
 }
+
+#[gpuscope::profile("probe_attribute")]
+fn attributed() {}
+
+#[gpuscope::profile("probe_async", probe_async_key = 1)]
+async fn polled() {}
 
 #[inline(always)]
 fn probe_function() {
