@@ -3,7 +3,7 @@
 //! A backslash takes the meaning from `/` and `\`, and `\0` is a NUL. The program's copy of gpuscope
 //! writes labels and the one that `record` loads reads them, so this form is kept across versions.
 
-use gpuscope_journal::PathId;
+use gpuscope_journal::{MAX_DEPTH, PathId};
 
 use crate::{is_on, local};
 
@@ -31,7 +31,7 @@ fn spell() -> String {
 
 /// The path that a label spells out, unless it is some other label.
 pub fn spelled_path(label: &str) -> Option<PathId> {
-    let names = read(label)?;
+    let names = read(label).filter(|names| names.len() <= MAX_DEPTH)?;
     local::with(|local| {
         names.iter().fold(PathId::ROOT, |path, name| {
             let name = local.names.intern(name);

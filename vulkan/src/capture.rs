@@ -71,6 +71,7 @@ impl Capture {
             properties: &[
                 ("memory_size", ArgValue::Uint(physical.local_memory_bytes())),
                 ("api_version", ArgValue::Str(&physical.api_version)),
+                ("engine", ArgValue::Str(&physical.engine)),
             ],
         });
         devices.push((physical.key.clone(), physical.name.clone(), id));

@@ -7,7 +7,7 @@ use ash::vk::{self, Handle};
 
 use gpuscope_journal::sync::Lock;
 
-use crate::ffi::{array, cast, dispatch_key, erase, lists};
+use crate::ffi::{array, cast, dispatch_key, erase, lists, text};
 use crate::handle_map::HandleMap;
 use crate::hook::contain;
 use crate::{hooks, process};
@@ -18,6 +18,8 @@ pub(crate) struct Instance {
     /// Calls the next layer down.
     pub raw: ash::Instance,
     pub api_version: u32,
+    /// The library that made it, if it says.
+    pub engine: String,
     /// Whether it has the extension that calibration needs on Vulkan 1.0.
     pub has_properties2: bool,
     next: vk::PFN_vkGetInstanceProcAddr,
@@ -86,6 +88,7 @@ unsafe fn add(
             info.pp_enabled_extension_names,
             info.enabled_extension_count,
         );
+        let application = info.p_application_info.as_ref();
         let instance = Instance {
             raw: ash::Instance::load(
                 &ash::StaticFn {
@@ -93,10 +96,8 @@ unsafe fn add(
                 },
                 handle,
             ),
-            api_version: info
-                .p_application_info
-                .as_ref()
-                .map_or(0, |it| it.api_version),
+            api_version: application.map_or(0, |it| it.api_version),
+            engine: application.map_or(String::new(), |it| text(it.p_engine_name).into()),
             has_properties2: lists(extensions, vk::KHR_GET_PHYSICAL_DEVICE_PROPERTIES2_NAME),
             next,
         };

@@ -32,6 +32,8 @@ pub(crate) struct Physical {
     /// The same in every process.
     pub key: String,
     pub api_version: String,
+    /// See [`Instance::engine`].
+    pub engine: String,
     pub period_ns: f32,
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub calibration: Option<Calibration>,
@@ -68,6 +70,7 @@ impl Physical {
                     vk::api_version_major(version),
                     vk::api_version_minor(version)
                 ),
+                engine: instance.engine.clone(),
                 period_ns: properties.limits.timestamp_period,
                 memory: raw.get_physical_device_memory_properties(handle),
                 calibration: can_calibrate

@@ -40,7 +40,10 @@ pub fn run(chosen: &[String]) -> Result<()> {
 }
 
 fn rustfmt() -> Result<()> {
-    shell::run(&mut cargo("fmt --all --check"))
+    shell::run(&mut cargo("fmt --all --check"))?;
+    let mut outside_the_workspace = shell::command("rustfmt");
+    outside_the_workspace.args(["--check", "--edition=2024"]);
+    run_on(outside_the_workspace, &["recipes/*.rs"])
 }
 
 fn clippy() -> Result<()> {

@@ -1,6 +1,6 @@
 //! Says what the trace lacks, and how to get it.
 
-use gpuscope_trace::{TraceData, TracerState};
+use gpuscope_trace::{TraceData, TracerState, Value};
 
 use crate::model::Model;
 use crate::units::{counted, ratio, share};
@@ -36,7 +36,7 @@ pub fn hints(model: &Model<'_>, report: &Report) -> Vec<String> {
     } else if report.scopes.is_empty() {
         Some(no_scopes(model.data).to_owned())
     } else {
-        mostly_unattributed(model, report).or_else(|| under_one_leaf(report))
+        mostly_unattributed(model, report).or_else(|| under_one_leaf(model.data, report))
     };
     hint.into_iter().collect()
 }
@@ -86,15 +86,22 @@ fn mostly_unattributed(model: &Model<'_>, report: &Report) -> Option<String> {
     ))
 }
 
-/// One leaf that holds nearly all kernels, of several names, beside a tree that holds none.
-fn under_one_leaf(report: &Report) -> Option<String> {
+fn uses_wgpu(data: &TraceData) -> bool {
+    let [key, wgpu] = ["engine", "wgpu-hal"].map(|text| data.strings.find(text));
+    let mut engines = (data.devices.iter()).filter_map(|it| data.args.get(it.properties, key?));
+    engines.any(|engine| Some(engine) == wgpu.map(Value::Str))
+}
+
+/// One leaf that holds nearly all kernels, beside a tree that holds none. If they are all one
+/// kernel, that is as likely a plain loop, unless the library is known to record late.
+fn under_one_leaf(data: &TraceData, report: &Report) -> Option<String> {
     let holds_most = |row: &&ScopeRow| ratio(row.kernels, report.totals.kernels) >= MOST;
     let leaf = report.scopes.iter().rfind(holds_most)?;
     let entered_in_vain = |row: &&ScopeRow| row.kernels == 0 && row.count >= leaf.count;
     let is_suspect = leaf.self_kernel_ns == leaf.kernel_ns
         && leaf.count > 0
         && leaf.kernels >= leaf.count.saturating_mul(2)
-        && report.kernels.len() > 1
+        && (report.kernels.len() > 1 || uses_wgpu(data))
         && report.scopes.iter().filter(entered_in_vain).count() >= 2;
     is_suspect.then(|| {
         format!(

@@ -165,6 +165,26 @@ fn late_launching_is_noticed_in_both_forms() {
 }
 
 #[test]
+fn one_kernel_under_one_leaf_is_suspect_only_with_wgpu() {
+    let with_engine = |engine| {
+        let report = report(|p| {
+            p.scope("attention", 0..10, |_| {});
+            p.scope("mlp", 10..20, |_| {});
+            p.open("finish", Default::default(), 20..30);
+            p.kernel("gemm", 21, 30..40);
+            p.kernel("gemm", 22, 40..50);
+            let [key, name] = ["engine", engine].map(|text| p.builder.strings.intern(text));
+            let value = gpuscope_trace::Value::Str(name);
+            let properties = p.builder.args.add(&[gpuscope_trace::Arg { key, value }]);
+            p.builder.devices[0].properties = properties;
+        });
+        report.hints.concat()
+    };
+    assert!(with_engine("wgpu-hal").contains("InstanceFlags::DEBUG"));
+    assert_eq!(with_engine("another"), "");
+}
+
+#[test]
 fn not_traced_is_not_idle() {
     let hint = |state| {
         let mut builder = TraceBuilder::new();

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use gpuscope_testkit::run;
-use gpuscope_trace::{LossCause, Trace, WorkKind, split};
+use gpuscope_trace::{CONTINUED, LossCause, Trace, Value, WorkKind, split};
 use serde_json::json;
 
 use crate::consumers::{duckdb_agrees, perfetto, perfetto_agrees};
@@ -73,7 +73,7 @@ fn duckdb_agrees_when_each_rank_is_converted_by_itself() {
 }
 
 #[test]
-fn the_queries_see_collectives_and_names_that_hold_the_separator() {
+fn the_queries_see_collectives_continued_scopes_and_names_that_hold_the_separator() {
     let (_folder, file) = job();
     let mut builder = training(0);
     for (rank, waited_ns) in [(0, 9_000), (1, 2_000), (2, 8_000)] {
@@ -81,6 +81,7 @@ fn the_queries_see_collectives_and_names_that_hold_the_separator() {
             program.scope("", &[], |p| {
                 p.launch(WorkKind::Kernel, "ncclKernel", waited_ns)
             });
+            program.scope("", &[(CONTINUED, Value::Bool(true))], |_| ());
             program.launch(WorkKind::Kernel, "_Z4copyIiEvPT_", 1_000);
         });
     }

@@ -1,0 +1,62 @@
+//! The manual's recipe for wgpu, under `record`.
+#![cfg(target_os = "linux")]
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gpuscope::{Report, Trace};
+use gpuscope_testkit::drivers::{self, Driver};
+use gpuscope_testkit::{TIME_LIMIT, repository, run, run_within};
+use gpuscope_trace::TraceData;
+
+/// A release build, where wgpu's defaults differ, but with no time spent on optimizing it.
+fn build_wgpu_recipe() -> PathBuf {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("recipes");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .current_dir(repository().join("recipes/wgpu"))
+        .args(["build", "--release", "--target-dir"])
+        .arg(&target)
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
+    run_within(&mut cargo, 4 * TIME_LIMIT).success();
+    target.join("release/wgpu-recipe")
+}
+
+#[test]
+fn the_wgpu_recipe_charges_each_dispatch_to_its_span() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("wgpu.xplane.pb");
+    let recipe = build_wgpu_recipe();
+    let mut record = Command::new(env!("CARGO_BIN_EXE_gpuscope"));
+    record.args(["record", "--strict", "-o"]).arg(&file);
+    record.arg("--").arg(&recipe);
+    let [alone, recorded] = [Command::new(recipe), record].map(|mut command| {
+        command.envs(Driver::Lavapipe.env());
+        run(command.envs(drivers::validation_env())).success()
+    });
+    // An older validation layer objects to wgpu's own SPIR-V, which names WGSL as its source.
+    assert_eq!(
+        recorded.validation_errors(),
+        alone.validation_errors(),
+        "{recorded}"
+    );
+
+    let trace = Trace::open(file).unwrap();
+    // By this name the report knows wgpu, for its hint.
+    assert!(TraceData::of(&trace).strings.find("wgpu-hal").is_some());
+    let report = Report::new(&trace);
+    assert_eq!(report.hints, [""; 0]);
+    let rows = (report.scopes.iter()).map(|row| (row.path.names(), row.count, row.kernels));
+    let mut rows = Vec::from_iter(rows);
+    rows.sort();
+    let expected = [
+        (vec!["step"], 5, 25),
+        (vec!["step", "attention"], 5, 15),
+        (vec!["step", "mlp"], 5, 10),
+        (vec!["step", "submit"], 5, 0),
+    ];
+    assert_eq!(rows, expected);
+    let kernels = report.kernels.iter().map(|row| (&*row.name, row.count));
+    assert_eq!(Vec::from_iter(kernels), [("double", 25)]);
+    assert_eq!(report.steps.unwrap().count, 5);
+}
