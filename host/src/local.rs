@@ -96,22 +96,39 @@ impl Local {
     /// Opens a scope, and returns what to close it with.
     #[inline(always)]
     pub fn open(&mut self, name: NameId, args: &[Arg<'_>]) -> u64 {
-        self.open_timed(name, args).0
+        match self.open_quickly(name, args, || Some(ticks())) {
+            Some((id, _)) => id,
+            None => self.open_slowly(name, args, false),
+        }
     }
 
     /// As [`open`](Self::open), with the ticks at which it opened.
     #[inline(always)]
     pub fn open_timed(&mut self, name: NameId, args: &[Arg<'_>]) -> (u64, u64) {
+        let opened = self.open_quickly(name, args, || Some(ticks()));
+        opened.unwrap_or_else(|| (self.open_slowly(name, args, false), ticks()))
+    }
+
+    /// The same, if nothing has changed, `clock` can be read and the record fits the chunk.
+    #[inline(always)]
+    pub fn open_quickly(
+        &mut self,
+        name: NameId,
+        args: &[Arg<'_>],
+        clock: impl FnOnce() -> Option<u64>,
+    ) -> Option<(u64, u64)> {
         let depth = self.frames.len();
         // The capacity never passes the depth limit.
-        if self.fast_gate == gate::word() && depth < self.frames.capacity() {
-            let (id, start) = (self.ids.take(), ticks());
-            let scope = scope_record(name, id, depth, start, args);
-            if let Some(slot) = self.writer.open(&scope) {
-                return (self.push(id, name, Record::At(slot)), start);
-            }
+        if self.fast_gate != gate::word() || depth == self.frames.capacity() {
+            return None;
         }
-        (self.open_slowly(name, args, false), ticks())
+        let (start, id) = (clock()?, self.ids.take());
+        let slot = self
+            .writer
+            .open(&scope_record(name, id, depth, start, args))?;
+        // Seeing this again spares the compiler a call to grow the stack.
+        (self.frames.len() != self.frames.capacity())
+            .then(|| (self.push(id, name, Record::At(slot)), start))
     }
 
     /// Opens a scope that no guard holds, even while scopes are off.
@@ -126,23 +143,40 @@ impl Local {
         self.forwarder.as_mut()
     }
 
-    /// Closes the scope with that id, if it is still open, and returns the ticks then.
+    /// Closes the scope with that id, if it is still open.
     #[inline(always)]
-    pub fn close(&mut self, id: u64) -> u64 {
+    pub fn close(&mut self, id: u64) {
+        if !self.close_quickly(id, || Some(ticks())) {
+            self.close_slowly(id);
+        }
+    }
+
+    /// As [`close`](Self::close), with the ticks at which it closed.
+    #[inline(always)]
+    pub fn close_timed(&mut self, id: u64) -> u64 {
         let end = ticks();
-        if let Some(&Frame {
-            id: top,
-            record: Record::At(slot),
-            ..
-        }) = self.frames.last()
-            && top == id
-            && self.writer.close_nearby(slot, end)
-        {
-            self.frames.pop();
-        } else {
+        if !self.close_quickly(id, || Some(end)) {
             self.close_slowly(id);
         }
         end
+    }
+
+    /// Closes that scope, if it is the innermost, `clock` can be read and its record is in the chunk.
+    #[inline(always)]
+    pub fn close_quickly(&mut self, id: u64, clock: impl FnOnce() -> Option<u64>) -> bool {
+        let is_closed = if let Some(top) = self.frames.last()
+            && let Record::At(slot) = top.record
+            && top.id == id
+            && let Some(end) = clock()
+        {
+            self.writer.close_nearby(slot, end)
+        } else {
+            false
+        };
+        if is_closed {
+            self.frames.pop();
+        }
+        is_closed
     }
 
     /// Whether a session wants this thread's events.

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use gpuscope_journal::Arg;
+use gpuscope_journal::clock::usual_ticks;
 
 use crate::{Name, is_on, local};
 
@@ -74,6 +75,15 @@ pub fn close_from_under(scope: Scope) {
 /// The commonest forms are kept out of line, so that a call site stays a few instructions.
 #[inline(never)]
 fn open_plain(name: gpuscope_journal::NameId) -> u64 {
+    match local::with(|local| local.open_quickly(name, &[], usual_ticks)) {
+        Some(Some((id, _))) => id,
+        _ => open_plain_slowly(name),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn open_plain_slowly(name: gpuscope_journal::NameId) -> u64 {
     open(Name::Id(name), &[])
 }
 
@@ -96,6 +106,15 @@ fn open(name: Name<'_>, args: &[Arg<'_>]) -> u64 {
 
 #[inline(never)]
 fn close(id: u64) {
+    // With a flag in it, the id matches no frame.
+    if local::with(|local| local.close_quickly(id, usual_ticks)) != Some(true) {
+        close_slowly(id);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn close_slowly(id: u64) {
     if id & SYNC != 0 {
         gpuscope_session::sync_gpu();
     }

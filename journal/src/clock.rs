@@ -17,6 +17,16 @@ pub fn ticks() -> u64 {
     monotonic_ns()
 }
 
+/// As [`ticks`], unless that would take this processor off its usual way. With no call in it, a fast
+/// path need save no registers.
+#[inline(always)]
+pub fn usual_ticks() -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    return tsc::read_if_invariant();
+    #[cfg(not(target_arch = "x86_64"))]
+    Some(monotonic_ns())
+}
+
 /// `CLOCK_MONOTONIC` on Unix, which all processes of a machine share.
 #[cfg(unix)]
 #[inline]
@@ -89,12 +99,13 @@ mod tsc {
 
     #[inline(always)]
     pub(super) fn read() -> u64 {
-        if KIND.load(Relaxed) == INVARIANT {
-            // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-            unsafe { _rdtsc() }
-        } else {
-            probe_and_read()
-        }
+        read_if_invariant().unwrap_or_else(probe_and_read)
+    }
+
+    #[inline(always)]
+    pub(super) fn read_if_invariant() -> Option<u64> {
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        (KIND.load(Relaxed) == INVARIANT).then(|| unsafe { _rdtsc() })
     }
 
     #[cold]

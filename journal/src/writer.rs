@@ -123,11 +123,11 @@ impl Writer {
     /// Completes an open scope's record, if it lies in the current chunk.
     #[inline(always)]
     pub fn close_nearby(&mut self, slot: Slot, ticks: u64) -> bool {
-        let offset = slot.0.wrapping_sub(self.base);
-        if offset >= self.chunk.len() as u64 {
+        let offset = usize::try_from(slot.0.wrapping_sub(self.base)).ok();
+        let Some(end) = offset.and_then(|offset| self.chunk.get(offset..)?.get(END_WORD)) else {
             return false;
-        }
-        self.chunk[offset as usize + END_WORD].store(ticks, Relaxed);
+        };
+        end.store(ticks, Relaxed);
         self.open -= 1;
         true
     }

@@ -4,7 +4,6 @@
 #![cfg(target_os = "linux")]
 
 mod bad_records;
-mod cost;
 mod dependencies;
 mod graphs;
 mod lifecycle;

@@ -43,6 +43,7 @@ const CHILDREN: &[Child] = &[
     ("cuda-child", cuda::child),
     ("long-run-child", recorded::long_run_child),
     ("saving-child", saving::child),
+    ("scopes-child", recorded::scopes_child),
     ("usage-child", usage::child),
     ("vulkan-small-child", vulkan::small_child),
     ("vulkan-long-child", vulkan::long_child),

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use gpuscope::scope;
-use gpuscope_benches::SCOPES;
+use gpuscope_benches::{SCOPES, ns_each, scope_loop};
 use gpuscope_testkit::drivers::Driver;
 use gpuscope_testkit::nvtx;
 use gpuscope_workload::Stir;
@@ -19,26 +19,34 @@ pub fn nvtx(table: &mut Table) {
     let trace = folder.path().join("nvtx.xplane.pb");
     let mut program = Command::new(nvtx::compile("scenarios.c", folder.path(), &["-O2"]));
     program.args(["time", &SCOPES.to_string()]);
-    let mut under_record = || {
+    let under_record = |program: &Command| {
         // The first run is a rehearsal, as a plain scope has.
-        let [_, [ns]] = [(); 2].map(|()| numbers(&mut recorded(&trace, &program)));
+        let [_, [ns]] = [(); 2].map(|()| numbers(&mut recorded(&trace, program)));
         assert_eq!(captured(&trace), [SCOPES + 1, 0]);
         ns
     };
-    let [ours, plain] = race(
+    let [from_c, from_rust, plain] = race(
         5,
         [
-            ("NVTX", &mut under_record),
+            ("", &mut || under_record(&program)),
+            ("", &mut || {
+                under_record(sibling("bench").arg("scopes-child"))
+            }),
             ("a plain scope", &mut scopes::plain),
         ],
     );
-    table.row(
-        "an NVTX push and pop from C, under `record`",
-        "ns",
-        &ours,
-        &plain,
-        Some(2.0),
-    );
+    let work = "an NVTX push and pop from C, under `record`";
+    table.row(work, "ns", &from_c, &plain, Some(2.0));
+    table.row("a `scope!` under `record`", "ns", &from_rust, &plain, None);
+}
+
+/// Prints the ns of a scope, with no session of its own.
+pub fn scopes_child(_: &[String]) {
+    scope!("first");
+    let ns = ns_each(1, SCOPES, |count| {
+        scope_loop!(false, count, scope!("scope"))
+    });
+    println!("{ns}");
 }
 
 const DISPATCHES_A_STEP: u64 = 100;

@@ -9,11 +9,11 @@ use gpuscope_testkit::drivers::Driver;
 use gpuscope_trace::TraceData;
 use gpuscope_workload::{Gpu, Kernel, Stir};
 
-use crate::programs::{captured, numbers, recorded, sibling};
+use crate::programs::{captured, json, numbers, recorded, sibling};
 use crate::table::{Samples, Table, race};
 
-const ROUNDS: usize = 21;
-const CONTENDERS: usize = 6;
+/// Each with its number of rounds. Those on SwiftShader are short, and vary more.
+const DRIVERS: [(Driver, usize); 2] = [(Driver::SwiftShader, 61), (Driver::Lavapipe, 21)];
 /// Each load, with the most that tracing it may cost beside hand-written timestamp pairs.
 const LOADS: [(&str, Load, f64); 2] = [
     (
@@ -63,8 +63,10 @@ fn run(gpu: &Gpu, kernel: &Kernel<'_>, load: Load, has_pairs: bool) -> Result<f6
     // SAFETY: all belongs to this device and this thread, and each submit is waited for.
     unsafe {
         let fence = device.create_fence(&Default::default(), None)?;
-        let pool = device.create_query_pool(&info, None)?;
         let start = Instant::now();
+        // The tracer makes its pools while it is timed, too.
+        let pool = has_pairs.then(|| device.create_query_pool(&info, None));
+        let pool = pool.transpose()?.unwrap_or_default();
         for _ in 0..load.submits {
             device.begin_command_buffer(buffer, &Default::default())?;
             device.cmd_bind_pipeline(buffer, compute, kernel.raw());
@@ -131,7 +133,8 @@ fn on(gpu: Gpu, measure: impl FnOnce(&dyn Fn(Load, bool) -> f64) -> f64) -> f64 
 
 /// Prints the samples of one of the loads, in pairs: before any session, after one, and in one.
 pub fn small_child(arguments: &[String]) {
-    let (_, load, _) = LOADS[arguments[0].parse::<usize>().expect("a number")];
+    let [load, rounds] = [0, 1].map(|index| arguments[index].parse::<usize>().expect("a number"));
+    let (_, load, _) = LOADS[load];
     let bare = |has_pairs| move || on(bare_gpu(), |run| run(load, has_pairs));
     let mut idle = || on(wrapped_gpu(), |run| run(load, false));
     let mut stopped = || {
@@ -142,12 +145,12 @@ pub fn small_child(arguments: &[String]) {
     };
     let mut in_session = || on(wrapped_gpu(), |run| traced(load, run));
     let samples = [
-        race(ROUNDS, [("", &mut idle), ("", &mut bare(false))]),
-        race(ROUNDS, [("", &mut stopped), ("", &mut bare(false))]),
-        race(ROUNDS, [("", &mut in_session), ("", &mut bare(true))]),
+        race(rounds, [("", &mut idle), ("", &mut bare(false))]),
+        race(rounds, [("", &mut stopped), ("", &mut bare(false))]),
+        race(rounds, [("", &mut in_session), ("", &mut bare(true))]),
     ];
-    let values = samples.iter().flatten().flat_map(|samples| &samples.values);
-    values.for_each(|value| println!("{value}"));
+    let values = samples.map(|pair| pair.map(|samples| samples.values));
+    println!("{}", serde_json::json!(values));
 }
 
 /// Prints the ms that each of a row of long dispatches takes.
@@ -177,23 +180,22 @@ pub fn dispatches(table: &mut Table) {
         child.args(arguments).envs(driver.env());
         child
     };
-    for driver in [Driver::SwiftShader, Driver::Lavapipe] {
+    for (driver, rounds) in DRIVERS {
         for (index, (load, _, limit)) in LOADS.into_iter().enumerate() {
-            let values: [f64; CONTENDERS * ROUNDS] = numbers(&mut child(
-                driver,
-                &["vulkan-small-child", &index.to_string()],
-            ));
-            let samples = |column: usize, name| Samples {
-                name,
-                values: values[column * ROUNDS..][..ROUNDS].to_vec(),
-            };
+            let arguments = [
+                "vulkan-small-child",
+                &index.to_string(),
+                &rounds.to_string(),
+            ];
+            let pairs: Vec<[Vec<f64>; 2]> =
+                serde_json::from_value(json(&mut child(driver, &arguments))).expect("samples");
             let rows = [
                 ("no session", "a plain `ash::Entry`", 1.03),
                 ("after a session", "a plain `ash::Entry`", 1.03),
                 ("traced", "hand-written pairs", limit),
             ];
-            for (pair, (when, peer, limit)) in rows.into_iter().enumerate() {
-                let (ours, peer) = (samples(2 * pair, ""), samples(2 * pair + 1, peer));
+            for ((when, name, limit), pair) in rows.into_iter().zip(pairs) {
+                let [ours, peer] = pair.map(|values| Samples { name, values });
                 table.row(
                     &format!("{driver:?}, {load}, {when}"),
                     "µs",

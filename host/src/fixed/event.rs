@@ -234,7 +234,7 @@ impl Open {
     fn close(&self) {
         self.entry.sync();
         local::with(|local| {
-            let end = local.close(self.scope);
+            let end = local.close_timed(self.scope);
             if self.entry.count(local, self.start, end, self.bytes) && !self.was_recording {
                 self.write_whole(local, end);
             }

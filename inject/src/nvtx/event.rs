@@ -6,11 +6,14 @@ use std::ffi::{CStr, c_char, c_void};
 use gpuscope_host::nvtx::text;
 use gpuscope_host::{Arg, ArgValue, Name, Site};
 use libc::wchar_t;
+use smallvec::SmallVec;
 
 use super::handles::{Handle, Held};
 use super::literals;
 
 const UNNAMED: &str = "(unnamed)";
+/// A message with no more arguments than this is read without allocating.
+const USUAL_ARGS: usize = 6;
 
 /// A C string of either width.
 pub trait Text {
@@ -183,10 +186,10 @@ fn with_parsed<T>(
     then: impl FnOnce(Name<'_>, &[Arg<'_>]) -> T,
 ) -> T {
     let message = text::parse(message);
-    let parsed: Vec<_> = message.args().collect();
+    let parsed: SmallVec<[_; USUAL_ARGS]> = message.args().collect();
     let args = parsed
         .iter()
         .map(|(key, value)| (Name::Text(key).id(), value.as_arg()));
-    let args: Vec<_> = args.chain(extra.iter().copied()).collect();
+    let args: SmallVec<[_; USUAL_ARGS]> = args.chain(extra.iter().copied()).collect();
     then(Name::Text(&message.name), &args)
 }

@@ -1,47 +1,26 @@
 //! The hot paths never call the allocator. This is a program of its own, for the allocator's sake.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+mod counting;
+#[cfg(any(feature = "cuda", feature = "vulkan"))]
+mod devices;
 
+use gpuscope::fixed::training::EPOCH;
 use gpuscope::{Activity, Options, Scope, Session, annotation, instant, scope};
 use gpuscope_trace::TraceData;
 
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-/// Counts each thread's allocations.
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's duties are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// Makes five events.
+/// Makes six events.
 fn every_form(step: u64) {
     scope!("plain");
     scope!("arguments", step = step, text = "some");
     let _named = Scope::enter("named");
+    let _fixed = EPOCH.scope();
     instant!("instant");
     Activity::start("activity").end();
     std::hint::black_box(annotation::origin());
 }
 
 fn allocations_in(rounds: u64) -> u64 {
-    let before = ALLOCATIONS.get();
-    (0..rounds).for_each(every_form);
-    ALLOCATIONS.get() - before
+    counting::during(|| (0..rounds).for_each(every_form)).on_thread
 }
 
 #[test]
@@ -60,6 +39,6 @@ fn events_seen_before_allocate_nothing_off_armed_or_on() {
     let trace = session.finish().unwrap();
     assert_eq!(
         TraceData::of(&trace).host_events().count() as u64,
-        2 * 5 * ROUNDS
+        2 * 6 * ROUNDS
     );
 }

@@ -1,0 +1,63 @@
+//! Device work allocates by the batch, never by the launch: on the program's thread or on ours.
+
+use gpuscope::{Options, Session, scope};
+use gpuscope_testkit::Isolated;
+use gpuscope_trace::TraceData;
+
+use crate::counting;
+
+const LAUNCHES: u64 = 20_000;
+
+/// `launch` makes that many launches, each in a scope of its own.
+fn check(launch: impl Fn(u64)) {
+    let session = Session::start(Options::default()).unwrap();
+    launch(1);
+    let mut trace = None;
+    let in_all = counting::during(|| {
+        // Lists and the journal grow now and then.
+        let launching = counting::during(|| launch(LAUNCHES));
+        assert!(launching.on_thread < LAUNCHES / 200, "{launching:?}");
+        trace = session.finish().ok();
+    });
+    assert!(in_all.in_process < LAUNCHES / 10, "{in_all:?}");
+    let timed = TraceData::of(&trace.unwrap()).device_events().count();
+    assert_eq!(timed as u64, LAUNCHES + 1);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn a_cuda_launch_allocates_nothing() {
+    let standin = gpuscope_testkit::cuda::CUDA_13_0.standin();
+    Isolated::new().envs(standin.env()).run(|| {
+        let gpu = gpuscope_workload::cuda::Stream::new(0).unwrap();
+        check(|launches| {
+            for _ in 0..launches {
+                scope!("step");
+                gpu.empty().unwrap();
+            }
+        });
+    });
+}
+
+#[test]
+#[cfg(feature = "vulkan")]
+fn a_vulkan_dispatch_allocates_nothing() {
+    let driver = gpuscope_testkit::drivers::Driver::SwiftShader;
+    Isolated::new().driver(driver).run(|| {
+        // SAFETY: the system's Vulkan loader may be loaded by any program.
+        let entry = unsafe { gpuscope::vulkan::load() }.unwrap();
+        let gpu = gpuscope_workload::Gpu::new(&entry).unwrap();
+        let source = "@compute @workgroup_size(1) fn nothing() {}";
+        let kernel = gpu.kernel("nothing", source).unwrap();
+        check(|launches| {
+            let commands = gpu.record(|recorder| {
+                recorder.bind(&kernel, &[], &[]);
+                for _ in 0..launches {
+                    scope!("step");
+                    recorder.dispatch([1, 1, 1]);
+                }
+            });
+            commands.unwrap().submit().unwrap().wait().unwrap();
+        });
+    });
+}
