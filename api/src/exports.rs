@@ -51,6 +51,12 @@ pub fn rename(line: &str, exports: &[Export]) -> Result<String> {
         let path = &rest[..rest
             .find(|letter| !is_in_path(letter))
             .unwrap_or(rest.len())];
+        if path.ends_with("::Sealed") {
+            // That users cannot name it is its purpose.
+            renamed += "Sealed";
+            rest = &rest[path.len()..];
+            continue;
+        }
         let aliases = exports.iter().flat_map(|export| {
             [export.source.clone(), export.definition.join("::")].map(|alias| (alias, export))
         });
