@@ -43,6 +43,12 @@ pub fn all(facade: &Crate) -> Result<Vec<Export>> {
 
 /// `line` with the paths that users write. An inner item that they cannot name is an error.
 pub fn rename(line: &str, exports: &[Export]) -> Result<String> {
+    if let Some((home, attribute)) = line.split_once("::#[") {
+        return rename(
+            &format!("{home}::{}", attribute.trim_end_matches(']')),
+            exports,
+        );
+    }
     let is_in_path = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | ':');
     let (mut renamed, mut rest) = (String::new(), line);
     while let Some(start) = rest.find(INNER_PREFIX) {

@@ -43,11 +43,11 @@ impl Call {
 }
 
 /// Records a point in time, if events are wanted.
-pub fn instant(name: Name<'_>, args: &[Arg<'_>]) {
+pub fn mark_instant(name: Name<'_>, args: &[Arg<'_>]) {
     instant_at(name.id(), ticks(), || args);
 }
 
-/// As [`instant`], for a reading of ticks that the caller has just made. The arguments are made
+/// As [`mark_instant`], for a reading of ticks that the caller has just made. The arguments are made
 /// beside the code that writes them, so that the compiler knows their number and types there.
 #[inline(always)]
 pub fn instant_at<'a, A: AsRef<[Arg<'a>]>>(name: NameId, now: u64, args: impl Fn() -> A) {

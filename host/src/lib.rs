@@ -30,7 +30,7 @@ mod unless_off;
 
 pub use activity::{Activity, activity_from_bits, activity_into_bits, open_activity};
 pub use args::{ToArg, to_arg};
-pub use call::{Call, fresh_id, instant, instant_at, name_thread, place};
+pub use call::{Call, fresh_id, instant_at, mark_instant, name_thread, place};
 pub use function::FunctionSite;
 pub use future::{AsyncSite, InScope, Scoped};
 pub use gate::is_on;

@@ -61,7 +61,7 @@ macro_rules! __event {
     };
     (instant [$level:expr] [] $name:expr $(, $key:ident = $value:expr)* $(,)?) => {
         if $crate::is_on($level) {
-            $crate::instant(
+            $crate::mark_instant(
                 $crate::Name::Id($crate::__name!($name)),
                 $crate::__args!($($key = $value),*),
             );

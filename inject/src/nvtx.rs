@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 
 use gpuscope_host::nvtx::abi::{CALLBACKS_TABLE, Callbacks, FunctionSlot, GetExportTable, core};
 use gpuscope_host::{
-    activity_from_bits, activity_into_bits, instant, name_thread, no_scope, open_activity,
+    activity_from_bits, activity_into_bits, mark_instant, name_thread, no_scope, open_activity,
     open_scope,
 };
 use libc::wchar_t;
@@ -120,7 +120,7 @@ unsafe extern "C" fn mark<E: Event>(event: E) {
 unsafe extern "C" fn domain_mark<E: Event>(domain: Handle, event: E) {
     enter(None, || {
         // SAFETY: passed on as received.
-        agent::wants_event().then(|| unsafe { event.read(domain, instant) })
+        agent::wants_event().then(|| unsafe { event.read(domain, mark_instant) })
     });
 }
 
