@@ -4,8 +4,8 @@ use std::collections::hash_map::Entry;
 use std::ffi::CStr;
 use std::sync::Arc;
 
-use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use gpuscope_journal::{DeviceWork, NameId, WorkKind, names};
+use gpuscope_trace::demangle;
 use rustc_hash::FxHashMap;
 
 use crate::records::{KernelName, Operation, Shape, Transfer};
@@ -16,8 +16,6 @@ const MAX_KERNELS: usize = 1 << 16;
 const MAX_DETAILS: usize = 1 << 16;
 /// A prime, so that aligned addresses spread over all of them.
 const LATEST_SLOTS: usize = 1021;
-/// Template libraries such as CUTLASS nest deeper than the demangler's default allows.
-const DEMANGLE_DEPTH: u32 = 192;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Details {
@@ -112,7 +110,7 @@ impl Describer {
             }
             let new = (
                 kernel.text().into(),
-                names::intern(&demangle(kernel.text())),
+                names::intern(&readable(kernel.text())),
             );
             self.kernels
                 .entry(kernel.address())
@@ -175,19 +173,10 @@ impl Details {
 }
 
 #[cold]
-fn demangle(name: &CStr) -> String {
-    let bytes = name.to_bytes();
-    let demangled = || {
-        // The demangler would also take a plain name such as `i` for a type.
-        bytes.starts_with(b"_Z").then_some(())?;
-        let parsing = ParseOptions::default().recursion_limit(DEMANGLE_DEPTH);
-        let symbol = Symbol::new_with_options(bytes, &parsing).ok()?;
-        let printing = DemangleOptions::default().recursion_limit(DEMANGLE_DEPTH);
-        symbol.demangle_with_options(&printing).ok()
-    };
-    match bytes {
-        [] => "(unnamed kernel)".into(),
-        _ => demangled().unwrap_or_else(|| name.to_string_lossy().into_owned()),
+fn readable(name: &CStr) -> String {
+    match &*name.to_string_lossy() {
+        "" => "(unnamed kernel)".into(),
+        name => demangle(name).unwrap_or_else(|| name.into()),
     }
 }
 
@@ -238,23 +227,6 @@ mod tests {
     use std::ffi::CString;
 
     use super::*;
-
-    #[test]
-    fn only_mangled_names_change() {
-        assert_eq!(
-            demangle(c"_ZN2at6native6reduceILi4EfEEvPT0_i"),
-            "void at::native::reduce<4, float>(float*, int)"
-        );
-        for plain in [c"i", c"ampere_sgemm_128x64_nn", c"_Znonsense"] {
-            assert_eq!(demangle(plain), plain.to_str().unwrap());
-        }
-    }
-
-    #[test]
-    fn a_name_nested_too_deeply_is_kept_as_it_is() {
-        let name = format!("_Z1f{}i{}", "I1A".repeat(5000), "E".repeat(5000));
-        assert_eq!(demangle(&CString::new(&*name).unwrap()), name);
-    }
 
     #[test]
     fn sizes_that_never_repeat_cannot_fill_the_name_table() {

@@ -9,6 +9,7 @@ mod args;
 mod attribution;
 mod builder;
 mod columns;
+mod demangle;
 mod device;
 mod equality;
 mod error;
@@ -33,6 +34,7 @@ pub mod xspace;
 
 pub use args::{Arg, ArgTable, Value};
 pub use builder::TraceBuilder;
+pub use demangle::demangle;
 pub use device::{Counter, Device, DeviceEvent, DeviceEvents, Place, Stream, WorkFlags, WorkKind};
 pub use error::{Fault, FileError, FileErrorKind};
 pub use flows::{FlowEnd, Flows};

@@ -1,13 +1,9 @@
 //! The distinct kernels of a trace, under the names that reports give them.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use gpuscope_trace::{StrId, TraceData, WorkKind};
+use gpuscope_trace::{StrId, TraceData, WorkKind, demangle};
 use rustc_hash::FxHashMap;
-
-/// Back-references let a short symbol stand for gigabytes of text.
-const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
 pub struct KernelNames<'a> {
     pub names: Vec<Cow<'a, str>>,
@@ -60,25 +56,4 @@ fn is_collective(name: &str) -> bool {
     let function = name.split(['<', '(']).next().unwrap_or(name);
     let libraries = ["nccl", "rccl", "msccl", "nvshmem"];
     libraries.iter().any(|library| function.contains(library))
-}
-
-fn demangle(name: &str) -> Option<String> {
-    struct Bounded(String);
-
-    impl fmt::Write for Bounded {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.push_str(text);
-            let fits = self.0.len() <= MAX_DEMANGLED_BYTES;
-            fits.then_some(()).ok_or(fmt::Error)
-        }
-    }
-
-    // Without this check, `f` would be read as the type `float`.
-    if !name.starts_with("_Z") {
-        return None;
-    }
-    let symbol = cpp_demangle::Symbol::new(name).ok()?;
-    let mut text = Bounded(String::new());
-    (symbol.structured_demangle(&mut text, &Default::default())).ok()?;
-    Some(text.0)
 }
