@@ -6,13 +6,13 @@ use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use gpuscope_journal::ForkSafeMutex;
+use gpuscope_journal::guest::finish_at_exit;
 use gpuscope_journal::sync::Lock;
 use gpuscope_session::internal::{SessionAccess, is_for_snapshot};
 use gpuscope_session::{Context, Profiler, ProfilerError, Sink, TracerState};
 
 use crate::driver::Driver;
 use crate::error::Error;
-use crate::helper::Helper;
 use crate::tracer::Tracer;
 use crate::{NAME, callbacks};
 
@@ -79,15 +79,12 @@ fn with_current(change: impl FnOnce(&mut State)) {
     }
 }
 
-/// Stops the tracer while CUPTI and the driver are still whole. Another thread does it, since this
-/// one may have come to `exit` from a signal handler, in the middle of our own code.
+/// Stops the tracer while CUPTI and the driver are still whole.
 extern "C" fn on_exit() {
     callbacks::contain(|| {
-        if CURRENT.lock().tracer.strong_count() > 0
-            && let Ok(helper) = Helper::spawn("gpuscope-exit")
-        {
+        if CURRENT.lock().tracer.strong_count() > 0 {
             let stop = || with_current(|state| state.stop(EXIT_LIMIT));
-            helper.run(Instant::now() + EXIT_HANDLER_LIMIT, stop, || ());
+            finish_at_exit(Instant::now() + EXIT_HANDLER_LIMIT, stop);
         }
     });
 }
