@@ -1,8 +1,9 @@
 //! Recorded programs under valgrind's memcheck.
 
 use std::process::Command;
+use std::sync::OnceLock;
 
-use gpuscope::{Options, Overflow, Report, Session, scope};
+use gpuscope::{Options, Overflow, Report, Session, Trace, scope};
 use gpuscope_testkit::cuda::CUDA_13_0;
 use gpuscope_testkit::{Isolated, outline};
 use gpuscope_workload::cuda::Stream;
@@ -28,12 +29,27 @@ fn every_nvtx_call_is_clean() {
 }
 
 #[test]
+fn forwarding_scopes_to_the_tool_is_clean() {
+    let bench = Bench::new();
+    let body = || {
+        scope!("step", step = 1);
+    };
+    Isolated::under(bench.record("", &MEMCHECK)).inspect(body, |child| {
+        child.success();
+        let trace = Trace::open(bench.path("gpuscope.xplane.pb")).unwrap();
+        assert_eq!(outline(&trace), ["step step=Int(1)"]);
+    });
+}
+
+#[test]
 fn sessions_with_threads_and_cuda_are_clean() {
     let mut valgrind = Command::new(MEMCHECK[0]);
     valgrind.args(&MEMCHECK[1..]);
     let child = Isolated::under(valgrind).envs(CUDA_13_0.standin().env());
     child.run(|| {
-        let gpu = Stream::new(0).unwrap();
+        // Kept within reach, since the stand-in never frees a module.
+        static GPU: OnceLock<Stream> = OnceLock::new();
+        let gpu = GPU.get_or_init(|| Stream::new(0).unwrap());
         for overflow in [Overflow::Stop, Overflow::Ring] {
             let options = Options::default().overflow(overflow).buffer_bytes(64 << 10);
             let session = Session::start(options).unwrap();

@@ -61,23 +61,32 @@ fn load() -> Option<Tool> {
     static SLOTS: [[FunctionSlot; SLOTS_EACH]; MODULES] =
         [const { [const { FunctionSlot::new(std::ptr::null_mut()) }; SLOTS_EACH] }; MODULES];
 
+    /// NVTX's tables begin and end with a null, and outlive the tool.
+    static TABLES: [[Option<&FunctionSlot>; SLOTS_EACH + 1]; MODULES] = {
+        let mut tables = [[None; SLOTS_EACH + 1]; MODULES];
+        let mut index = 0;
+        while index < MODULES * SLOTS_EACH {
+            let (module, slot) = (index / SLOTS_EACH, index % SLOTS_EACH);
+            if slot > 0 {
+                tables[module][slot] = Some(&SLOTS[module][slot]);
+            }
+            index += 1;
+        }
+        tables
+    };
+
     unsafe extern "C" fn get_module_table(
         module: c_int,
         table: *mut *const *const FunctionSlot,
         count: *mut c_uint,
     ) -> c_int {
-        let Some(slots) = SLOTS.get((module as usize).wrapping_sub(1)) else {
+        let Some(slots) = TABLES.get((module as usize).wrapping_sub(1)) else {
             return 0;
         };
-        // NVTX's tables begin and end with a null, and outlive the tool.
-        let pointers = [null()]
-            .into_iter()
-            .chain(slots[1..].iter().map(from_ref))
-            .chain([null()]);
         // SAFETY: the tool passes null, or a place for each result.
         let (table, count) = unsafe { (table.as_mut(), count.as_mut()) };
         if let Some(table) = table {
-            *table = pointers.collect::<Vec<_>>().leak().as_ptr();
+            *table = slots.as_ptr().cast();
         }
         if let Some(count) = count {
             *count = SLOTS_EACH as c_uint;
