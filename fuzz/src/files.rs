@@ -1,7 +1,9 @@
 //! The trace files that the command opens.
 
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use gpuscope_formats::input;
 use gpuscope_trace::{Fault, Trace, xspace};
 
@@ -11,7 +13,11 @@ use crate::consumers::consume;
 pub const XSPACE: Target = Target {
     name: "xspace",
     run: |file| check(file, xspace::read(&mut Cursor::new(file))),
-    seeds: || vec![],
+    seeds: || {
+        let own = include_bytes!("../../tests/data/v1.xplane.pb");
+        let foreign = include_bytes!("../../tests/data/foreign.xplane.pb");
+        vec![own.into(), foreign.into()]
+    },
 };
 
 pub const KINETO: Target = Target {
@@ -19,11 +25,20 @@ pub const KINETO: Target = Target {
     run: |file| check(file, input::read(&mut Cursor::new(file))),
     seeds: || {
         let text = include_str!("../../formats/tests/formats/modern.json");
-        let events = text.lines().filter(|line| line.contains(r#""ph""#));
-        let alone = events.map(|event| format!("[{event}]").into_bytes());
+        let events = text
+            .lines()
+            .filter(|line| line.contains(r#""ph": "X""#) && line.ends_with("},"));
+        let alone = events.map(|event| format!("[{}]", event.trim_end_matches(',')).into_bytes());
         let marked = format!("\u{feff}{text}");
         let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        [text.into(), utf16].into_iter().chain(alone).collect()
+        let exported = include_bytes!("../../tests/data/v1.chrome.json");
+        let mut gzipped = Vec::new();
+        let mut encoder = GzEncoder::new(text.as_bytes(), Compression::fast());
+        encoder.read_to_end(&mut gzipped).unwrap();
+        [text.into(), utf16, gzipped, exported.into()]
+            .into_iter()
+            .chain(alone)
+            .collect()
     },
 };
 

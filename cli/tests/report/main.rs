@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod diff;
+mod fixtures;
 mod forms;
 mod html;
 mod lavapipe;
