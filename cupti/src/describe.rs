@@ -224,8 +224,6 @@ pub(crate) fn overhead_name(kind: sys::CUpti_ActivityOverheadKind) -> &'static s
 
 #[cfg(test)]
 mod tests {
-    use std::ffi::CString;
-
     use super::*;
 
     #[test]
