@@ -16,8 +16,9 @@ use gpuscope_formats::{chrome, folded, parquet, perfetto, xprof};
 use gpuscope_trace::{OutputFile, Trace, TraceData, xspace};
 
 use crate::args::Scopes;
+use crate::input;
+use crate::output::{self, is_stdout};
 use crate::progress::Watched;
-use crate::{input, output};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -105,7 +106,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if !is_stdout(out) {
         OutputFile::check(out)?;
     }
-    if !matches!(format, Format::Xspace) {
+    // An XSpace holds all that was read, so it may take the place of a file that is named.
+    if !(matches!(format, Format::Xspace) && args.input.names(out)) {
         args.input.protect(out)?;
     }
     let trace = args.input.load()?;
@@ -137,10 +139,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn is_stdout(path: &Path) -> bool {
-    path == Path::new("-")
 }
 
 fn is_gzip(path: &Path) -> bool {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use gpuscope_formats::input;
 use gpuscope_trace::{Fault, FileError, FileErrorKind, Trace};
 
@@ -38,12 +38,20 @@ impl Args {
         }
     }
 
-    /// Refuses an output that would replace one of the files to read.
+    /// Whether `file` is itself among the arguments.
+    pub fn names(&self, file: &Path) -> bool {
+        is_among(file, &self.files)
+    }
+
+    /// Refuses an output that would replace one of the traces to read, named or in a folder.
     pub fn protect(&self, out: &Path) -> anyhow::Result<()> {
-        let target = out.canonicalize().ok().filter(|target| target.is_file());
-        let is_target = |file: &PathBuf| file.canonicalize().ok() == target;
+        let holds_it =
+            |folder: &PathBuf| input::candidates(folder).is_ok_and(|files| is_among(out, &files));
+        // An earlier report in such a folder is no trace, and may be replaced.
+        let is_input = self.names(out)
+            || out.is_file() && self.files.iter().any(holds_it) && load_file(out).is_ok();
         ensure!(
-            target.is_none() || !self.files.iter().any(is_target),
+            !is_input,
             "{}: this is an input, and would be overwritten; choose another output",
             out.display()
         );
@@ -87,7 +95,8 @@ pub fn load_job(paths: &[PathBuf]) -> anyhow::Result<Trace> {
 }
 
 /// Reads every trace in a folder. Other files are passed over, and named on stderr.
-pub fn load_folder(folder: &Path) -> anyhow::Result<Vec<(PathBuf, Trace)>> {
+fn load_folder(folder: &Path) -> anyhow::Result<Vec<(PathBuf, Trace)>> {
+    const NAMED: usize = 5;
     let (mut traces, mut others) = (Vec::new(), Vec::new());
     for file in input::candidates(folder)? {
         match load_file(&file) {
@@ -98,13 +107,11 @@ pub fn load_folder(folder: &Path) -> anyhow::Result<Vec<(PathBuf, Trace)>> {
             Err(error) => return Err(error.into()),
         }
     }
-    if traces.is_empty() {
-        bail!(
-            "{}: the folder holds no XSpace or Kineto trace",
-            folder.display()
-        );
-    }
-    const NAMED: usize = 5;
+    ensure!(
+        !traces.is_empty(),
+        "{}: the folder holds no XSpace or Kineto trace",
+        folder.display()
+    );
     for error in others.iter().take(NAMED) {
         output::note(format_args!("skipped {error}"));
     }
@@ -121,6 +128,14 @@ fn load_file(path: &Path) -> Result<Trace, FileError> {
         input::read(&mut Watched::reading(file, path, bytes))
     };
     read().map_err(|fault| fault.in_file(path))
+}
+
+/// Whether `file` is a plain file that one of `paths` leads to.
+fn is_among(file: &Path, paths: &[PathBuf]) -> bool {
+    let Some(file) = file.canonicalize().ok().filter(|file| file.is_file()) else {
+        return false;
+    };
+    (paths.iter()).any(|path| path.canonicalize().is_ok_and(|path| path == file))
 }
 
 fn file_name(path: &Path) -> String {

@@ -9,6 +9,11 @@ use gpuscope_analysis::render::Json;
 use gpuscope_trace::OutputFile;
 use serde::Serialize;
 
+/// Whether an output of this name stands for stdout.
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
 /// Writes a result to `path`, or else to stdout. A reader that leaves early is no error.
 pub fn write(
     path: Option<&Path>,

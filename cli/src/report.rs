@@ -60,8 +60,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = args
         .output
         .as_deref()
-        .filter(|&path| path != Path::new("-"));
-    path.map_or(Ok(()), |path| args.input.protect(path))?;
+        .filter(|path| !output::is_stdout(path));
+    if let Some(path) = path {
+        args.input.protect(path)?;
+    }
     let format = (args.format.or_else(|| Format::of(path?))).unwrap_or(Format::Text);
     let trace = args.input.load()?;
     if matches!(format, Format::CntkSummary) && fixed::rows(TraceData::of(&trace)).is_empty() {

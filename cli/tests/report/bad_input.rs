@@ -72,6 +72,25 @@ fn an_input_is_not_overwritten_and_a_dash_is_stdout() {
 }
 
 #[test]
+fn a_trace_in_an_input_folder_is_not_overwritten_but_an_earlier_report_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let rank = save(kernels([("gemm", 5)]), folder.path().join("0.xplane.pb"));
+    let into = |command, out: &Path| {
+        let mut command = gpuscope(command, folder.path());
+        command.arg("-o").arg(out);
+        command
+    };
+    for command in ["report", "convert"] {
+        refused(&mut into(command, &rank), &rank, "is an input");
+    }
+    for _ in 0..2 {
+        run(&mut into("report", &folder.path().join("report.txt"))).success();
+    }
+    // Named by itself, an XSpace may be rewritten in place.
+    run(gpuscope("convert", &rank).arg("-o").arg(&rank)).success();
+}
+
+#[test]
 fn a_closed_pipe_ends_the_command_quietly() {
     let folder = tempfile::tempdir().unwrap();
     let names = Vec::from_iter((0..500).map(|number| format!("kernel_{number}")));
