@@ -115,25 +115,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let window_end = window_end.and_then(|end| started.checked_add(end));
     let mut snapshots = 0;
-    let (saved, status) = loop {
+    let (own_code, status) = loop {
         let prune_at = args.last.map(|_| Instant::now() + pruning::INTERVAL);
         match program.wait(window_end.into_iter().chain(prune_at).min())? {
             Event::Deadline if window_end.is_none_or(|end| Instant::now() < end) => {
-                recording
-                    .pruner
-                    .prune(recording.spool.path(), args.last.unwrap_or_default());
+                let last = args.last.unwrap_or_default();
+                recording.pruner.prune(recording.spool.path(), last);
             }
             Event::Exited(status) => {
-                break (
-                    recording.finish(STRAGGLER_WAIT, status.was_signalled()),
-                    status,
-                );
+                let own_code = recording.finish(STRAGGLER_WAIT, status.was_signalled());
+                break (own_code, status);
             }
             Event::Deadline => {
-                break (
-                    recording.finish(WINDOW_WAIT, false),
-                    program.wait_for_exit()?,
-                );
+                let own_code = recording.finish(WINDOW_WAIT, false);
+                break (own_code, program.wait_for_exit()?);
             }
             Event::User1 if args.last.is_none() => program.send_user1(),
             Event::User1 => {
@@ -145,11 +140,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     // The program's own failure comes first.
-    Ok(ExitCode::from(
-        Some(status.code())
-            .filter(|&code| code != 0)
-            .unwrap_or(saved),
-    ))
+    Ok(ExitCode::from(match status.code() {
+        0 => own_code,
+        code => code,
+    }))
 }
 
 struct Recording<'a> {
@@ -183,11 +177,13 @@ impl Recording<'_> {
             Ok(trace) => {
                 report::summarize(&trace);
                 output::note(format_args!("wrote {}", self.args.output.display()));
-                let failure =
-                    verdict::strict_failure(&trace, self.args).filter(|_| self.args.strict);
-                failure
-                    .inspect(|why| output::note(format_args!("--strict: {why}")))
-                    .map_or(0, |_| 1)
+                match verdict::strict_failure(&trace, self.args) {
+                    Some(why) if self.args.strict => {
+                        output::note(format_args!("--strict: {why}"));
+                        1
+                    }
+                    _ => 0,
+                }
             }
             Err(error) => {
                 output::note(format_args!("{error:#}"));

@@ -62,7 +62,7 @@ impl Finding {
         });
     }
 
-    /// `expected` has the scope path, the name and the count of all the work in `scope`.
+    /// `expected` has all the work in `scope`: the inner scope, the name and the count.
     pub fn check_work(
         &mut self,
         name: &str,
@@ -131,7 +131,7 @@ impl Finding {
 }
 
 /// The work charged to the outermost scope of that name, or to scopes within it.
-pub fn work_in<'a>(trace: &'a TraceData, scope: &'a str) -> impl Iterator<Item = DeviceEvent> + 'a {
+fn work_in<'a>(trace: &'a TraceData, scope: &'a str) -> impl Iterator<Item = DeviceEvent> + 'a {
     let is_within = move |event: &DeviceEvent| trace.path_names(event.path).first() == Some(&scope);
     trace.device_events().filter(is_within)
 }

@@ -1,9 +1,9 @@
 //! The two private folders of a recording: one for the injected library, one for the spool.
 
 use std::env;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirEntry, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use nix::unistd::{AccessFlags, access};
 use tempfile::TempDir;
 
 const LIBRARY_PREFIX: &str = "gpuscope-library-";
-pub const SPOOL_PREFIX: &str = "gpuscope-spool-";
+const SPOOL_PREFIX: &str = "gpuscope-spool-";
 /// A younger folder may not have been locked yet.
 const MIN_STALE_AGE: Duration = Duration::from_secs(60);
 
@@ -24,6 +24,20 @@ fn private_folder(parent: &Path, prefix: &str) -> io::Result<TempDir> {
         .prefix(prefix)
         .permissions(Permissions::from_mode(0o700));
     builder.tempdir_in(std::path::absolute(parent)?)
+}
+
+/// The entries of `parent` whose names begin with `prefix`.
+fn entries_named(parent: &Path, prefix: &'static str) -> impl Iterator<Item = DirEntry> {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    entries.filter(move |entry| {
+        let name = entry.file_name();
+        name.as_encoded_bytes().starts_with(prefix.as_bytes())
+    })
+}
+
+/// The spool folders that recordings have made in `parent`.
+pub fn spools_in(parent: &Path) -> impl Iterator<Item = PathBuf> {
+    entries_named(parent, SPOOL_PREFIX).map(|entry| entry.path())
 }
 
 pub struct LibraryFolder {
@@ -67,18 +81,14 @@ impl LibraryFolder {
 
 /// Removes the libraries of recordings that were killed. Their spools are data, and stay.
 fn sweep(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+    for entry in entries_named(parent, LIBRARY_PREFIX) {
         let is_ours_and_old = |found: fs::Metadata| {
             let age = found.modified().ok().and_then(|time| time.elapsed().ok());
             found.is_dir()
                 && found.uid() == nix::unistd::geteuid().as_raw()
                 && age > Some(MIN_STALE_AGE)
         };
-        if entry
-            .file_name()
-            .as_encoded_bytes()
-            .starts_with(LIBRARY_PREFIX.as_bytes())
-            && entry.metadata().is_ok_and(is_ours_and_old)
+        if entry.metadata().is_ok_and(is_ours_and_old)
             && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
         {
             let _ = fs::remove_dir_all(entry.path());
@@ -119,8 +129,7 @@ impl SpoolFolder {
         let create = || -> io::Result<Self> {
             let is_new = !parent.exists();
             let mut builder = fs::DirBuilder::new();
-            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-            builder.recursive(true).create(&parent)?;
+            builder.mode(0o700).recursive(true).create(&parent)?;
             Ok(Self {
                 _parent: is_new.then(|| MadeByUs(parent.clone())),
                 folder: private_folder(&parent, SPOOL_PREFIX)?,

@@ -1,13 +1,12 @@
 //! Reads the spool that a killed `record` left behind, or that a running one is writing.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use gpuscope_journal::spool;
 use gpuscope_trace::Trace;
 
-use super::folders::SPOOL_PREFIX;
+use super::folders::spools_in;
 
 /// The recording at `path`, if that is a spool folder, a file in one, or what `--spool` named.
 pub fn read_spool(path: &Path) -> anyhow::Result<Option<Trace>> {
@@ -18,15 +17,7 @@ pub fn read_spool(path: &Path) -> anyhow::Result<Option<Trace>> {
         files_in(path)
     };
     if files.is_empty() {
-        let entries = fs::read_dir(path).into_iter().flatten().flatten();
-        let ours = entries.filter(|entry| {
-            entry
-                .file_name()
-                .as_encoded_bytes()
-                .starts_with(SPOOL_PREFIX.as_bytes())
-        });
-        let folders: Vec<PathBuf> = ours
-            .map(|entry| entry.path())
+        let folders: Vec<PathBuf> = spools_in(path)
             .filter(|folder| !files_in(folder).is_empty())
             .collect();
         match &folders[..] {

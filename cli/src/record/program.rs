@@ -163,7 +163,6 @@ fn take_signal(signals: &SigSet, patience: Option<Duration>) -> Option<Signal> {
         .as_ref()
         .map_or(std::ptr::null(), |time| time.as_ref() as *const _);
     // SAFETY: the set is valid, and the other two pointers are valid or null.
-    let number =
-        unsafe { nix::libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), timeout) };
+    let number = unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), timeout) };
     Signal::try_from(number).ok()
 }

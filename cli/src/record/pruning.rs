@@ -23,12 +23,10 @@ impl Pruner {
         for file in spool::files(folder).unwrap_or_default() {
             if spool::is_being_written(&file) {
                 self.ended.remove(&file);
-            } else if self
-                .ended
-                .entry(file.clone())
-                .or_insert_with(Instant::now)
-                .elapsed()
-                >= last
+                continue;
+            }
+            let ended = *self.ended.entry(file.clone()).or_insert_with(Instant::now);
+            if ended.elapsed() >= last
                 && let Ok(old) = spool::read(std::slice::from_ref(&file), None)
                 && fs::remove_file(&file).is_ok()
             {

@@ -1,3 +1,5 @@
+//! `gpuscope doctor` on sound, broken and missing drivers.
+
 use std::process::Command;
 
 use gpuscope_testkit::cuda::{CUDA_12_1, CUDA_13_0, CUDA_13_2, CUDA_13_5};

@@ -1,3 +1,5 @@
+//! `gpuscope record` on programs that launch CUDA work.
+
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
@@ -89,6 +91,11 @@ fn losses(report: &Report) -> Vec<(&str, u64)> {
         .collect()
 }
 
+fn has_loaded_cupti() -> bool {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    maps.contains("libcupti")
+}
+
 /// Polls the spool of the `record` that is running this process.
 fn wait_for_spool(condition: impl Fn(&Report) -> bool) {
     let spool = gpuscope_session::Spool::inherited().unwrap().folder;
@@ -141,15 +148,11 @@ fn cupti_is_not_loaded_until_the_program_starts_cuda_and_then_it_is_the_programs
     let own = CUDA_12_1.standin().cupti;
     let body = || {
         scope!("main");
-        assert!(
-            !fs::read_to_string("/proc/self/maps")
-                .unwrap()
-                .contains("libcupti")
-        );
+        assert!(!has_loaded_cupti());
         // SAFETY: it is the stand-in.
-        let _library = unsafe { libloading::Library::new(&own) }.unwrap();
+        let library = unsafe { libloading::Library::new(&own) }.unwrap();
         stream().empty().unwrap();
-        std::mem::forget(_library);
+        std::mem::forget(library);
     };
     recorded(
         |_| (),
@@ -350,11 +353,7 @@ fn device_level_2_adds_memory_and_level_0_loads_no_cupti() {
     );
     let body = || {
         body();
-        assert!(
-            !fs::read_to_string("/proc/self/maps")
-                .unwrap()
-                .contains("libcupti")
-        );
+        assert!(!has_loaded_cupti());
     };
     recorded(
         |record| _ = record.args(["--device-level", "0"]),

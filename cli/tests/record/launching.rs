@@ -8,7 +8,7 @@ use gpuscope_testkit::run;
 use gpuscope_trace::TraceData;
 use nix::sys::signal::{Signal, killpg};
 
-use crate::support::{Bench, Running, is_unbroken, numbers, scenarios, warns};
+use crate::support::{Bench, Running, await_file, is_unbroken, numbers, scenarios, warns};
 
 #[test]
 fn input_output_and_exit_status_are_the_programs() {
@@ -203,7 +203,7 @@ fn sigterm_ends_the_program_and_the_trace_is_still_written() {
     let mut running = Running::start(bench.record("", &[scenarios(), "tick"]));
     running.await_line("tick 3");
     running.signal(Signal::SIGTERM);
-    crate::support::await_file(&bench.path("gpuscope.xplane.pb"));
+    await_file(&bench.path("gpuscope.xplane.pb"));
     assert_eq!(running.finish().0, Some(128 + 15));
     let trace = bench.trace();
     assert!(numbers(&trace, "tick").starts_with(&[0, 1, 2, 3]) && TraceData::of(&trace).partial);

@@ -44,10 +44,8 @@ impl Device<'_> {
 
 impl Recordings {
     fn new() -> Self {
-        let temporary = env::var_os(FOLDER)
-            .is_none()
-            .then(|| TempDir::new().unwrap());
         let chosen = env::var_os(FOLDER).map(PathBuf::from);
+        let temporary = chosen.is_none().then(|| TempDir::new().unwrap());
         Self {
             folder: chosen.unwrap_or_else(|| temporary.as_ref().unwrap().path().into()),
             _temporary: temporary,
