@@ -9,8 +9,7 @@ use crate::{repository, tools};
 /// Environment variables for a child process, as [`std::process::Command::envs`] takes them.
 pub type Env = Vec<(&'static str, OsString)>;
 
-/// The name of the Khronos validation layer.
-pub const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
+const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
 
 /// A Vulkan driver that runs on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

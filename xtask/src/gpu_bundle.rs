@@ -13,6 +13,7 @@ use crate::{archive, needs, packages, shell};
 const NAME: &str = "gpuscope-gpu-bundle";
 /// A machine with a driver often has no CUPTI. `run.sh` names these too.
 const RELEASES: [Release; 3] = [CUDA_12_9, CUDA_13_0, CUDA_13_5];
+// Machines with no network often limit what may be carried to them and back.
 const MAX_ARCHIVE_BYTES: u64 = 30 << 20;
 const MAX_RESULT_FILES: usize = 8;
 const MAX_RESULT_BYTES: u64 = 16 << 20;

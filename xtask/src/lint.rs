@@ -16,7 +16,6 @@ const WEB_LINTERS: Tool = Tool::npm(
     "web-linters",
     &["@biomejs/biome@2.6.11", "typescript@7.1.2"],
 );
-
 const ACTIONLINT: Tool = Tool::conda("actionlint", "actionlint=1.7.12");
 
 /// The quick ones come first.
@@ -79,8 +78,7 @@ fn ruff() -> Result<()> {
 }
 
 fn mypy() -> Result<()> {
-    let sources = ["*.py", ":(exclude,glob)**/test_*.py"];
-    run_on(python_linter("mypy", &[])?, &sources)
+    run_on(python_linter("mypy", &[])?, &["*.py"])
 }
 
 fn python_linter(name: &str, arguments: &[&str]) -> Result<Command> {
