@@ -12,6 +12,7 @@ use crate::sync::{Lock, MutexGuard};
 #[derive(Debug)]
 pub struct ForkSafeMutex<T> {
     inner: Lock<T>,
+    #[cfg_attr(not(unix), allow(dead_code))]
     in_child: fn(&mut T),
     is_innermost: bool,
     registered: AtomicBool,
