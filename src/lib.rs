@@ -28,7 +28,7 @@ pub mod dataflow;
 pub mod fixed;
 mod session;
 pub mod step_stats;
-#[cfg(feature = "vulkan")]
+#[cfg(all(feature = "vulkan", not(target_family = "wasm")))]
 pub mod vulkan;
 
 pub use gpuscope_analysis::Report;

@@ -58,12 +58,12 @@ impl Session {
 pub fn built_in_tracers() -> Vec<BuiltIn> {
     vec![
         BuiltIn::Host(Box::new(HostTracer::default())),
-        #[cfg(feature = "vulkan")]
+        #[cfg(all(feature = "vulkan", not(target_family = "wasm")))]
         match gpuscope_vulkan::has_wrapped() {
             true => BuiltIn::GpuInUse(Box::new(gpuscope_vulkan::VulkanTracer::default())),
             false => BuiltIn::Gpu(Box::new(gpuscope_vulkan::VulkanTracer::default())),
         },
-        #[cfg(feature = "cuda")]
+        #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
         BuiltIn::Gpu(Box::new(gpuscope_cupti::CudaTracer::default())),
     ]
 }

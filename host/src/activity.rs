@@ -3,6 +3,7 @@
 use gpuscope_journal::clock::ticks;
 use gpuscope_journal::{Arg, HostKind, Span};
 
+use crate::gate::IS_COMPILED_OUT;
 use crate::nvtx::Tool;
 use crate::{Name, is_on, local};
 
@@ -63,6 +64,9 @@ pub fn activity_from_bits(id: u64) -> Activity {
 impl Drop for Activity {
     #[inline]
     fn drop(&mut self) {
+        if IS_COMPILED_OUT {
+            return;
+        }
         if self.id != 0 {
             let end = ticks();
             local::record(|local| local.amend(|writer| writer.end_activity(self.id, end)));

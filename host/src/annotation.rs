@@ -22,7 +22,9 @@ pub fn push(name: &str) {
 
 /// Closes the innermost open scope, if there is one.
 pub fn pop() {
-    local::with(local::Local::pop_by_hand);
+    if !gate::IS_COMPILED_OUT {
+        local::with(local::Local::pop_by_hand);
+    }
 }
 
 /// The names of the open scopes, outermost first, joined by `::`.

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use gpuscope_journal::Arg;
 use gpuscope_journal::clock::usual_ticks;
 
+use crate::gate::IS_COMPILED_OUT;
 use crate::{Name, is_on, local};
 
 /// In a guard's id: wait for the GPU before closing.
@@ -124,7 +125,7 @@ fn close_slowly(id: u64) {
 impl Drop for Scope {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.id != 0 {
+        if !IS_COMPILED_OUT && self.id != 0 {
             close(self.id);
         }
     }

@@ -14,11 +14,12 @@ fn main() {
     scope!("probe_scope", probe_key = "probe_value");
     scope!(level: 2, sync: true, "probe_sync_scope");
     instant!("probe_instant");
-    let _scope = Scope::enter("probe_entered");
-    let _activity = Activity::start("probe_activity");
+    // A guard that is stored somewhere hides from the optimiser that it is empty.
+    let _scope = black_box(Scope::enter("probe_entered"));
+    let _activity = black_box(Activity::start("probe_activity"));
     annotation::push("probe_pushed");
     annotation::pop();
-    let _event = EVENT.scope();
+    let _event = black_box(EVENT.scope());
     fixed::end(fixed::begin(), "probe_span");
     probe_function();
     attributed();

@@ -32,7 +32,8 @@ pub fn run(arguments: &[String]) -> Result<()> {
 fn list() -> Result<String> {
     let features = workspace::features()?.join(",gpuscope/");
     let mut doc = shell::cargo("doc --locked --lib --no-deps");
-    doc.args(workspace::library_crates()?);
+    let crates = workspace::library_crates()?;
+    doc.args(crates.iter().flat_map(|name| ["--package", name]));
     doc.arg(format!("--features=gpuscope/{features}"));
     doc.env("RUSTDOC", repository().join("api/rustdoc.sh"));
     shell::run(doc.env("RUSTDOCFLAGS", "-Zunstable-options --output-format=json"))?;

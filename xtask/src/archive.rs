@@ -31,10 +31,11 @@ pub fn pack(parent: &Path, name: &str, archive: &Path) -> Result<()> {
     shell::run(tar.arg(archive).arg("-C").arg(parent).arg(name))
 }
 
+/// The files get the present time, by which cargo knows them for new.
 pub fn unpack(archive: &Path, into: &Path) -> Result<()> {
     shell::run(
         shell::command("tar")
-            .arg("-xf")
+            .arg("-xmf")
             .arg(archive)
             .arg("-C")
             .arg(into),

@@ -1,6 +1,7 @@
 //! `cargo xtask compat`: the library in the other ways that users build it.
 
 mod off;
+mod package;
 mod platforms;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ const CHECKS: &[Check] = &[
     ("features", features),
     ("off", off::check),
     ("platforms", platforms::check),
-    ("package", package),
+    ("package", package::check),
 ];
 
 pub fn run(chosen: &[String]) -> Result<()> {
@@ -29,10 +30,4 @@ fn features() -> Result<()> {
         shell::run(&mut shell::cargo(&clippy))?;
     }
     Ok(())
-}
-
-/// Packs each crate, and builds it from its archive.
-fn package() -> Result<()> {
-    let mut package = shell::cargo("package --locked --allow-dirty");
-    shell::run(package.args(workspace::library_crates()?))
 }

@@ -55,9 +55,9 @@ pub fn dependencies(selection: &str) -> Result<Vec<(String, String)>> {
     Ok(packages)
 }
 
-/// Cargo's flags that select the crate `gpuscope` and the inner crates that users build with it.
+/// The crate `gpuscope`, and the inner crates that users build with it.
 pub fn library_crates() -> Result<Vec<String>> {
     let all = dependencies("--package gpuscope --all-features")?.into_iter();
     let own = all.filter(|(name, _)| name.starts_with("gpuscope"));
-    Ok(own.map(|(name, _)| format!("--package={name}")).collect())
+    Ok(own.map(|(name, _)| name).collect())
 }

@@ -193,7 +193,7 @@ impl Guard {
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(open) = &self.open {
+        if !IS_COMPILED_OUT && let Some(open) = &self.open {
             open.close();
         }
     }
