@@ -8,8 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use gpuscope_host::Call;
-use gpuscope_journal::guest;
-use gpuscope_journal::{HostKind, Journal, LossCause, NameId, Place, Tally};
+use gpuscope_journal::{HostKind, Journal, LossCause, NameId, Place, Tally, guest};
 
 use crate::calls::Role;
 use crate::contexts::Contexts;
@@ -28,6 +27,8 @@ pub(crate) struct Live {
     pub journal: Arc<Journal>,
     pub launches: Tally,
     pub contexts: Contexts,
+    /// When the tracer started, in ticks.
+    pub since: u64,
     /// Set while the tracer starts and stops, when a launch might get no record.
     pub paused: AtomicBool,
     /// The error with which CUPTI shut itself down, or 0.
@@ -56,10 +57,12 @@ pub(crate) enum Event {
     },
 }
 
-/// The followed call that a thread is in.
+/// The followed call that a thread is in, or one whose exit came after its session's end.
 #[derive(Clone, Copy)]
 struct OpenCall {
     function: sys::CUpti_CallbackId,
+    /// CUPTI's correlation id.
+    id: u32,
     name: NameId,
     role: Role,
     call: Call,
@@ -131,22 +134,29 @@ pub(crate) unsafe extern "C" fn on_callback(
             _ => {}
         }
     };
-    // SAFETY: as above.
-    let is_done =
-        || domain == sys::CUPTI_CB_DOMAIN_DRIVER_API && unsafe { end_launch(id, &*data.cast()) };
-    if !data.is_null() {
-        contain(|| is_done() || LIVE.with(dispatch).is_some());
+    if data.is_null() {
+        return;
     }
+    contain(|| {
+        // SAFETY: as above.
+        if !(domain == sys::CUPTI_CB_DOMAIN_DRIVER_API && unsafe { end_launch(id, &*data.cast()) })
+        {
+            LIVE.with(dispatch);
+        }
+    });
 }
 
-/// Ends the thread's call if it is a launch that went well, which the session need not hear of.
+/// Ends the thread's call if it is a launch that went well, and says whether it was. That needs
+/// nothing of [`Live`], which spares each launch a second visit through the gate.
 ///
 /// # Safety
 /// `data` is that of the callback that is running.
 #[inline]
 unsafe fn end_launch(function: sys::CUpti_CallbackId, data: &sys::CUpti_CallbackData) -> bool {
-    let is_plain =
-        |open: &OpenCall| open.function == function && open.correlation != 0 && !open.was_captured;
+    let is_plain = |open: &OpenCall| {
+        let is_this_call = open.function == function && open.id == data.correlationId;
+        is_this_call && open.correlation != 0 && !open.was_captured
+    };
     if data.callbackSite != sys::CUPTI_API_ENTER
         && let Some(open) = OPEN_CALL.get().filter(is_plain)
         // SAFETY: the caller vouches for it.
@@ -193,6 +203,7 @@ impl Live {
             let correlation = self.enter(role, id, data.context);
             OPEN_CALL.set(Some(OpenCall {
                 function,
+                id: data.correlationId,
                 name,
                 role,
                 call: Call::begin(),
@@ -235,7 +246,8 @@ impl Live {
 
     fn exit(&self, role: Role, name: NameId, id: u64, result: sys::CUresult) {
         // There is none if the session began during the call.
-        let open = OPEN_CALL.take().filter(|open| open.role == role);
+        let open = self.open_call().filter(|open| open.role == role);
+        OPEN_CALL.set(None);
         let failed = result != sys::CUDA_SUCCESS;
         match (role, open) {
             (Role::Launch | Role::GraphLaunch, Some(open)) => {
@@ -289,7 +301,7 @@ impl Live {
 
     /// Nodes made outside a followed call are copies, which get their places as clones.
     fn place_of_new_node(&self) -> Option<Place> {
-        let mut open = OPEN_CALL.get()?;
+        let mut open = self.open_call()?;
         match open.role {
             Role::Launch => self.contexts.capture_is_open(),
             Role::GraphLaunch if self.contexts.is_capturing() => {}
@@ -299,6 +311,11 @@ impl Live {
         open.was_captured = true;
         OPEN_CALL.set(Some(open));
         Some(gpuscope_host::place())
+    }
+
+    /// The thread's call, unless an earlier session left it.
+    fn open_call(&self) -> Option<OpenCall> {
+        OPEN_CALL.get().filter(|open| open.call.start >= self.since)
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
-use gpuscope_journal::Journal;
+use gpuscope_journal::{Journal, clock};
 
 use crate::callbacks::{self, IS_OURS, LIVE, Live};
 use crate::contexts::Contexts;
@@ -54,6 +54,7 @@ impl Tracer {
             journal: journal.clone(),
             launches: journal.launches(crate::NAME),
             contexts: Contexts::new(),
+            since: clock::ticks(),
             paused: AtomicBool::new(true),
             fatal_error: AtomicU32::new(0),
         });

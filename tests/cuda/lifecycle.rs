@@ -7,7 +7,9 @@ use std::time::Duration;
 use gpuscope::{Options, Scope, Session, TracerState, scope};
 use gpuscope_testkit::Isolated;
 use gpuscope_testkit::cuda::CUDA_13_0;
+use gpuscope_trace::HostKind;
 
+use crate::replay::{Call, Node};
 use crate::support::*;
 
 #[test]
@@ -70,6 +72,35 @@ fn sessions_come_and_go_while_two_threads_launch() {
             done.store(true, Relaxed);
             outcome.unwrap();
         });
+    });
+}
+
+#[test]
+fn a_call_that_one_session_saw_begin_means_nothing_to_the_next() {
+    const ENTER: u32 = 0;
+    const EXIT: u32 = 1;
+    const LAUNCH_KERNEL: u32 = 307;
+    const NODE_CREATED: u32 = 13;
+    on_standin(|_| {
+        let first = start();
+        // SAFETY: as declared in `standin/callbacks.c`.
+        let (call, node) = unsafe {
+            (
+                standin_function::<Call>("libcupti.so.13", "standin_replay_call"),
+                standin_function::<Node>("libcupti.so.13", "standin_replay_node"),
+            )
+        };
+        call(ENTER, LAUNCH_KERNEL, 1, 0);
+        finish(first);
+
+        let second = start_with(Options::default().sync_gpu(true));
+        // Within a launch, a new node would mean an open capture, and so no more waits.
+        node(NODE_CREATED, 1, 0);
+        call(EXIT, LAUNCH_KERNEL, 2, 0);
+        gpuscope::sync_gpu();
+        let trace = finish(second);
+        let launch_calls = trace.host_events().filter(|it| it.kind == HostKind::Launch);
+        assert_eq!((launch_calls.count(), losses(&trace)), (0, vec![]));
     });
 }
 

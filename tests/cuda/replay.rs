@@ -14,8 +14,8 @@ use gpuscope_testkit::{Isolated, repository, run};
 
 use crate::support::*;
 
-type Call = extern "C" fn(u32, u32, u32, u32);
-type Node = extern "C" fn(u32, u64, u64);
+pub type Call = extern "C" fn(u32, u32, u32, u32);
+pub type Node = extern "C" fn(u32, u64, u64);
 type Record = unsafe extern "C" fn(*const u8, usize, *const c_char, u64);
 
 /// Checks that the fixture gives just the work that it says to expect.
