@@ -24,6 +24,7 @@ enum Details {
     Memset { bytes: u64, memory: u16 },
 }
 
+/// A kernel as it was last launched.
 #[derive(Clone)]
 struct Launched {
     mangled: Arc<CStr>,
@@ -36,7 +37,7 @@ pub(crate) struct Describer {
     /// By the address of the mangled name, which is checked in case CUPTI has reused it.
     kernels: FxHashMap<usize, (Arc<CStr>, NameId)>,
     details: FxHashMap<Details, NameId>,
-    /// What the kernel with a name near that address was last launched as.
+    /// Spares most launches both maps. The address of the name chooses the slot.
     latest: Vec<Option<Launched>>,
     /// By `CUpti_ActivityMemcpyKind`.
     copy_names: [NameId; 11],
@@ -99,7 +100,7 @@ impl Describer {
         }
     }
 
-    /// Its name and details.
+    /// The name and details of a launch that is not in `latest`.
     #[inline(never)]
     fn kernel(&mut self, kernel: KernelName, shape: Shape) -> (NameId, NameId) {
         let known = self.kernels.get(&kernel.address());
@@ -108,15 +109,10 @@ impl Describer {
             if self.kernels.len() >= MAX_KERNELS {
                 self.kernels.clear();
             }
-            let new = (
-                kernel.text().into(),
-                names::intern(&readable(kernel.text())),
-            );
-            self.kernels
-                .entry(kernel.address())
-                .insert_entry(new)
-                .get()
-                .clone()
+            let text = kernel.text();
+            let new = (Arc::<CStr>::from(text), names::intern(&readable(text)));
+            self.kernels.insert(kernel.address(), new.clone());
+            new
         });
         let details = self.details(Details::Kernel(shape));
         // Details that were left out are counted each time.
@@ -225,6 +221,26 @@ pub(crate) fn overhead_name(kind: sys::CUpti_ActivityOverheadKind) -> &'static s
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_shape_or_a_new_name_at_the_same_address_is_noticed() {
+        let mut describer = Describer::new();
+        let mut memory = [0_u8; 2];
+        for (name, blocks) in [("a", 1), ("a", 1), ("a", 2), ("b", 2), ("a", 2)] {
+            memory[0] = name.as_bytes()[0];
+            let shape = Shape {
+                grid: [blocks, 1, 1],
+                block: [1; 3],
+                static_shared: 0,
+                dynamic_shared: 0,
+                registers: 0,
+            };
+            let kernel = KernelName::of(CStr::from_bytes_with_nul(&memory).unwrap());
+            let work = describer.describe(&Operation::Kernel(kernel, shape));
+            assert_eq!(names::text(work.name), name);
+            assert!(names::text(work.details).contains(&format!("grid:{blocks},1,1")));
+        }
+    }
 
     #[test]
     fn sizes_that_never_repeat_cannot_fill_the_name_table() {

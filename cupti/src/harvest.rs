@@ -237,6 +237,7 @@ impl Harvest {
         };
         let (recording, run) = graph_run.unwrap_or_default();
         let timed = DeviceWork {
+            // A plain look-up is cheaper than an entry.
             device: match self.devices.get(&work.device) {
                 Some(known) => known.id,
                 None => self.device(work.device).id,

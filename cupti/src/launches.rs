@@ -133,11 +133,9 @@ impl Launches {
         while self.overdue.len() > MAX_OVERDUE
             && let Some((_, oldest)) = self.overdue.pop_first()
         {
-            given_up += if oldest.origin.counted {
-                oldest.owed.into()
-            } else {
-                0
-            };
+            if oldest.origin.counted {
+                given_up += u64::from(oldest.owed);
+            }
         }
         self.owed -= given_up;
         given_up

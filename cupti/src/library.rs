@@ -8,7 +8,7 @@ use std::{fmt, ptr};
 use libloading::Library;
 
 use crate::error::{CallError, Error, loader_message};
-use crate::records::{Record, WalkEnd};
+use crate::records::{Record, WalkEnd, free_overhead_data};
 use crate::{os, sys};
 
 /// What `cuptiGetVersion` says in CUDA 12.1. From CUDA 13.0 it counts `10000 * major`.
@@ -241,7 +241,7 @@ impl Cupti {
             unsafe {
                 let bytes = std::slice::from_raw_parts(base.add(offset), length - offset);
                 if self.version >= OWNED_OVERHEAD_DATA {
-                    crate::records::free_overhead_data(bytes);
+                    free_overhead_data(bytes);
                 }
                 visit(Record::decode(bytes));
             }

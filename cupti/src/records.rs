@@ -89,6 +89,12 @@ pub(crate) struct Overhead {
 }
 
 impl KernelName {
+    /// Use it only while `text` lives.
+    #[cfg(test)]
+    pub(crate) fn of(text: &CStr) -> Self {
+        Self(text.as_ptr())
+    }
+
     pub(crate) fn address(self) -> usize {
         self.0.addr()
     }

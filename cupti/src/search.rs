@@ -1,13 +1,13 @@
 //! Finding the CUPTI to use.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{env, fs};
 
-use libloading::Library;
-
 use gpuscope_journal::sync::Lock;
+use libloading::Library;
 
 use crate::driver::Driver;
 use crate::error::{Attempt, Error, loader_message};
@@ -147,7 +147,7 @@ fn candidates() -> Vec<PathBuf> {
     }
     paths.extend(python::other_packages().into_iter().flat_map(in_wheels));
 
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     paths.retain(|path| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
     paths
 }

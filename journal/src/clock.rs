@@ -74,7 +74,7 @@ pub fn unix_ns() -> u64 {
 
 /// A reading of another clock and the [`monotonic_ns`] it was made at: the best of a few tries,
 /// since the thread may be preempted in any one.
-pub(crate) fn tightest<T>(read: impl Fn() -> T) -> (T, u64) {
+pub fn tightest<T>(read: impl Fn() -> T) -> (T, u64) {
     let attempt = || {
         let before = monotonic_ns();
         let reading = read();

@@ -1,3 +1,5 @@
+//! Runs a body on the stand-in, turns its switches, and checks what must hold of every trace.
+
 use std::ffi::{CString, c_char, c_long};
 use std::time::{Duration, Instant};
 

@@ -204,7 +204,7 @@ pub fn cycles() -> Result<String> {
 /// Some releases run out of device buffers for graphs, and then give times of 0. A small pool
 /// brings that on sooner.
 pub fn soak() -> Result<String> {
-    const POOL_LIMIT: u32 = 2;
+    const ATTR_DEVICE_BUFFER_POOL_LIMIT: u32 = 2;
     let (session, _) = start(Options::default().buffer_bytes(512 << 20))?;
     let cupti = mapped_cuptis()?.pop_first().context("no CUPTI is mapped")?;
     // SAFETY: the library is loaded already, and its header declares the function so.
@@ -212,7 +212,7 @@ pub fn soak() -> Result<String> {
         type SetAttribute = unsafe extern "C" fn(u32, *mut usize, *mut usize) -> u32;
         let cupti = libloading::Library::new(cupti)?;
         cupti.get::<SetAttribute>("cuptiActivitySetAttribute")?(
-            POOL_LIMIT,
+            ATTR_DEVICE_BUFFER_POOL_LIMIT,
             &mut size_of::<usize>(),
             &mut 8,
         )
