@@ -49,6 +49,12 @@ fn a_vulkan_dispatch_allocates_nothing() {
         let gpu = gpuscope_workload::Gpu::new(&entry).unwrap();
         let source = "@compute @workgroup_size(1) fn nothing() {}";
         let kernel = gpu.kernel("nothing", source).unwrap();
+        let with_no_session = gpu.record(|recorder| {
+            recorder.bind(&kernel, &[], &[]);
+            let dispatch = || (0..LAUNCHES).for_each(|_| recorder.dispatch([1, 1, 1]));
+            assert_eq!(counting::during(dispatch).on_thread, 0);
+        });
+        with_no_session.unwrap();
         check(|launches| {
             let commands = gpu.record(|recorder| {
                 recorder.bind(&kernel, &[], &[]);

@@ -1,5 +1,7 @@
 //! Which scope each dispatch is charged to.
 
+use std::ffi::CString;
+
 use ash::vk;
 use gpuscope::{Options, scope};
 use gpuscope_trace::{WorkFlags, WorkKind};
@@ -97,6 +99,34 @@ fn labels_nest_under_the_scope_and_span_buffers_and_submits() {
             "frame/view: stir",
             "frame: stir",
         ];
+        assert_eq!(profile.rows(), expected);
+    });
+}
+
+#[test]
+fn a_label_that_spells_a_path_serves_whole_buffers_and_reused_ones() {
+    on_usual_gpus(|gpu| {
+        let stir = Stir::new(gpu, "stir").unwrap();
+        let utils = gpu.debug_utils().unwrap();
+        let early = gpu.record(|it| stir.record(it, 1)).unwrap();
+        let profile = profile(|| {
+            let attn = {
+                scope!("attn");
+                gpuscope::label()
+            };
+            scope!("step");
+            let text = CString::new(attn.as_str()).unwrap();
+            let label = vk::DebugUtilsLabelEXT::default().label_name(&text);
+            // SAFETY: the queue is locked for each call, and the label is closed.
+            unsafe {
+                utils.queue_begin_debug_utils_label(*gpu.queue(), &label);
+                run(&early);
+                utils.queue_end_debug_utils_label(*gpu.queue());
+            }
+            let reused = gpu.record(|it| it.label(&attn, |it| stir.record(it, 1)));
+            (0..2).for_each(|_| run(reused.as_ref().unwrap()));
+        });
+        let expected = ["attn: command buffer", "step/attn: stir", "step/attn: stir"];
         assert_eq!(profile.rows(), expected);
     });
 }

@@ -1,7 +1,6 @@
-//! Sessions that start and stop under a running program, and what the tracer allocates.
+//! Sessions that start and stop under a running program, and the memory that they leave behind.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
 
@@ -13,14 +12,12 @@ use crate::shim::{self, OBJECTS_MADE};
 use crate::support::*;
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
 struct Counting;
 
 // SAFETY: the system's allocator does all the work.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         LIVE_BYTES.fetch_add(layout.size() as isize, SeqCst);
         // SAFETY: the caller's duties are the same.
         unsafe { System.alloc(layout) }
@@ -111,29 +108,5 @@ fn devices_that_come_and_go_leak_nothing() {
         };
         let [_, first, .., last] = [(); 6].map(|()| live_after_one());
         assert!(last - first < 1 << 10, "{first} {last}");
-    });
-}
-
-#[test]
-fn recording_allocates_nothing_for_each_command() {
-    on([Driver::SwiftShader], || {
-        let gpu = open(&entry());
-        let stir = Stir::with_groups(&gpu, "stir", 1).unwrap();
-        let allocations = || {
-            let mut count = 0;
-            let commands = gpu.record(|it| {
-                stir.bind(it, 1);
-                let before = ALLOCATIONS.get();
-                for _ in 0..10_000 {
-                    it.dispatch([1; 3]);
-                    it.barrier();
-                }
-                count = ALLOCATIONS.get() - before;
-            });
-            commands.map(|_| count).unwrap()
-        };
-        assert_eq!(allocations(), 0);
-        // A few vectors double a few times.
-        profile(|| assert!(allocations() < 50));
     });
 }

@@ -8,6 +8,7 @@ mod commands;
 mod cycles;
 mod faults;
 mod graphics;
+mod held;
 mod lifetimes;
 mod names;
 mod newer;

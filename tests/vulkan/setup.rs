@@ -41,8 +41,7 @@ fn assert_absent(reason: &str, attempt: impl FnOnce()) {
 #[test]
 fn strict_lets_cuda_be_absent_once_vulkan_is_loaded() {
     on(USUAL, || {
-        // SAFETY: the system's loader is sound to load, and no instance is made.
-        unsafe { gpuscope::vulkan::load() }.unwrap();
+        let _entry = entry();
         let session = Session::start(Options::default().strict(true)).unwrap();
         assert_eq!(
             session.status().len(),

@@ -20,7 +20,7 @@ pub struct Faults {
     pub drops_resets: bool,
 }
 
-pub static FAULTS: Mutex<Faults> = Mutex::new(Faults {
+static FAULTS: Mutex<Faults> = Mutex::new(Faults {
     family: |_| {},
     period_ns: None,
     is_lost: false,

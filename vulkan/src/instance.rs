@@ -4,7 +4,6 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
-
 use gpuscope_journal::sync::Lock;
 
 use crate::ffi::{array, cast, dispatch_key, erase, lists, text};

@@ -41,9 +41,10 @@ pub(crate) enum Level {
 /// The labels that are open at one point.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OpenLabels {
+    /// Those that are names, as a path to nest under the work's scope.
     pub place: Place,
     pub innermost: Option<NameId>,
-    /// The path that the innermost such label spells out, which stands in for the recording's.
+    /// The innermost of those that spell out a path, which stands in for the recording's.
     pub spelled: Option<Place>,
 }
 

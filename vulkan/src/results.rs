@@ -96,7 +96,7 @@ impl Results<'_> {
             let work = DeviceWork {
                 kind,
                 name: fixed_name!("command buffer"),
-                recorded: labels.spelled.unwrap_or(self.shared.recorded),
+                recorded: labels.spelled.unwrap_or_default(),
                 labels: labels.place,
                 recording: run.recording.id,
                 run: self.plan.numbers[run.first_number],

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use ash::vk;
-
 use gpuscope_journal::sync::Lock;
 
 /// Enough for one timestamp in a pass with the most views that a mask can name.

@@ -1,9 +1,8 @@
 //! Tells work that is slow from work that waits for a signal nobody has sent yet.
 
 use ash::vk;
-use rustc_hash::FxHashMap;
-
 use gpuscope_journal::sync::Lock;
+use rustc_hash::FxHashMap;
 
 use crate::batch::TimelinePoint;
 

@@ -1,8 +1,8 @@
 //! Making and destroying a device.
 
 use std::ffi::{CStr, c_void};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use ash::vk;
@@ -131,7 +131,7 @@ unsafe fn add(
             is_group: group.is_some_and(|group| group.physical_device_count > 1),
             is_lost: false.into(),
             is_inherited: false.into(),
-            exit_handler: std::sync::Once::new(),
+            exit_handler: Once::new(),
         });
         let pointer = Arc::into_raw(Arc::clone(&device)).cast_mut();
         DEVICES

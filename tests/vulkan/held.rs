@@ -1,0 +1,71 @@
+//! Work that waits for a timeline semaphore which the host signals late.
+
+use std::time::{Duration, Instant};
+
+use gpuscope::{Options, scope};
+use gpuscope_trace::HostKind;
+use gpuscope_workload::Stir;
+
+use crate::support::*;
+use crate::timeline::Timeline;
+
+#[test]
+fn held_work_blocks_nothing_and_is_timed_once_it_runs() {
+    on_usual_gpus(|gpu| {
+        let (stir, timeline) = (Stir::new(gpu, "stir").unwrap(), Timeline::new(gpu));
+        let session = start(Options::default().sync_gpu(true));
+        let commands = record_simultaneous(gpu, |it| stir.record(it, 1));
+        // Without calibrated timestamps, this is what tells where the device's clock stands.
+        (0..3).for_each(|_| run(&commands));
+        timeline.hold(&commands);
+        std::thread::sleep(Duration::from_millis(250));
+        assert_eq!(
+            Profile::checked(session.snapshot().unwrap()).lost(),
+            [("unfinished", 1)]
+        );
+        {
+            scope!(sync: true, "too early");
+        }
+        timeline.signal();
+        {
+            scope!(sync: true, "in time");
+        }
+        assert!(stir.has_run(4));
+        gpu.wait_idle().unwrap();
+
+        let profile = finish(session);
+        assert_eq!(profile.lost(), [("sync_gave_up", 1)]);
+        let held_since_ns = profile.calls(HostKind::Launch)[3].start_ns;
+        let uncertainty_ns = profile.devices[0].clock_uncertainty_ns.unwrap() as i64;
+        assert!(profile.work()[3].start_ns + uncertainty_ns >= held_since_ns + 250_000_000);
+        // Far sooner than the limit for work that is only slow.
+        assert!(profile.calls(HostKind::Scope)[0].duration_ns < 5_000_000_000);
+    });
+}
+
+#[test]
+fn finishing_keeps_the_work_before_a_held_submit_and_counts_the_rest() {
+    on_usual_gpus(|gpu| {
+        let (stir, timeline) = (Stir::new(gpu, "stir").unwrap(), Timeline::new(gpu));
+        let session = start(Options::default());
+        let commands = record_simultaneous(gpu, |it| stir.record(it, 5_000));
+        let before = commands.submit().unwrap();
+        timeline.hold(&commands);
+        let after = commands.submit().unwrap();
+        let began = Instant::now();
+        let first = finish(session);
+        assert!(began.elapsed() < Duration::from_secs(8));
+        assert_eq!(
+            (first.names(), first.lost()),
+            (vec!["stir"], vec![("unfinished", 2)])
+        );
+
+        // What one session gave up on is no part of the next.
+        let second = profile(|| {
+            timeline.signal();
+            drop((before, after));
+        });
+        assert_eq!(second.launches(), 0);
+        assert!(stir.has_run(15_000));
+    });
+}
