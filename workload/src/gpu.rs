@@ -123,11 +123,6 @@ impl Gpu {
         unsafe { debug_utils.set_debug_utils_object_name(&info) }.of("vkSetDebugUtilsObjectNameEXT")
     }
 
-    /// The entry that this was opened through.
-    pub fn entry(&self) -> &ash::Entry {
-        &self.instance.entry
-    }
-
     /// The instance.
     pub fn instance(&self) -> &ash::Instance {
         &self.instance.raw

@@ -10,7 +10,7 @@ pub(crate) struct Instance {
     pub raw: ash::Instance,
     pub has_debug_utils: bool,
     /// Keeps the loader's library open.
-    pub entry: ash::Entry,
+    _entry: ash::Entry,
 }
 
 impl Instance {
@@ -33,7 +33,7 @@ impl Instance {
         Ok(Self {
             raw,
             has_debug_utils,
-            entry: entry.clone(),
+            _entry: entry.clone(),
         })
     }
 

@@ -1,6 +1,7 @@
-//! A small Vulkan compute harness for the demo, self-test and tests of gpuscope.
+//! Known GPU work for the demo, self-test and tests of gpuscope: a small Vulkan compute harness
+//! and, with the feature `cuda`, three CUDA kernels. It knows nothing of the profiler.
 //!
-//! It makes every call through the caller's [`ash::Entry`] and knows nothing of the profiler.
+//! The harness makes every call through the caller's [`ash::Entry`].
 //! Each object borrows what it needs, destroys itself, and gives out its raw handle for whatever
 //! the harness does not cover.
 //!

@@ -65,11 +65,6 @@ impl<'gpu> Stir<'gpu> {
         [self.groups, 1, 1]
     }
 
-    /// The pipeline.
-    pub fn kernel(&self) -> &Kernel<'gpu> {
-        &self.kernel
-    }
-
     /// The values.
     pub fn buffer(&self) -> &Buffer<'gpu> {
         &self.values
