@@ -87,10 +87,13 @@ impl Member {
         !self.is_running() || self.call(|profiler, _| Ok(profiler.sync(deadline))) == Some(true)
     }
 
+    /// Collects while it runs. The collector thread may still come by once it has stopped.
     pub fn collect(&mut self) {
-        if self.phase != Phase::Idle && !self.has_failed {
-            self.call(|profiler, sink| profiler.collect(sink));
-        }
+        self.collect_in(Phase::Started);
+    }
+
+    pub fn collect_last(&mut self) {
+        self.collect_in(Phase::Stopped);
     }
 
     pub fn collect_for_snapshot(&mut self) {
@@ -104,6 +107,12 @@ impl Member {
         if self.phase == Phase::Started {
             self.phase = Phase::Stopped;
             self.call(|profiler, _| profiler.stop());
+        }
+    }
+
+    fn collect_in(&mut self, phase: Phase) {
+        if self.phase == phase && !self.has_failed {
+            self.call(|profiler, sink| profiler.collect(sink));
         }
     }
 

@@ -75,14 +75,10 @@ impl Recording {
 
     /// Collects from all, then runs `read` before any can hand over more.
     pub fn collect_then<T>(&self, read: impl FnOnce() -> T) -> T {
-        let is_stopped = self.is_stopped.lock();
+        let _no_change_of_state = self.is_stopped.lock();
         let mut members: Vec<_> = self.members.iter().map(Lock::lock).collect();
-        if !*is_stopped {
-            in_profiler(|| {
-                members
-                    .iter_mut()
-                    .for_each(|member| member.collect_for_snapshot())
-            });
+        for member in &mut members {
+            in_profiler(|| member.collect_for_snapshot());
         }
         read()
     }
@@ -105,7 +101,7 @@ impl Recording {
         if !std::mem::replace(&mut *is_stopped, true) {
             self.journal.set_enabled(false);
             self.each(Member::stop);
-            self.each(Member::collect);
+            self.each(Member::collect_last);
             self.journal.stop();
         }
     }

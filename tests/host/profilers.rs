@@ -107,6 +107,46 @@ fn all_start_in_order_then_all_stop_then_all_are_collected() {
 }
 
 #[test]
+fn a_stopped_profiler_is_collected_once_however_long_another_takes_to_stop() {
+    struct Stopping {
+        takes: Duration,
+        has_stopped: bool,
+        calls: Calls,
+    }
+    impl Profiler for Stopping {
+        fn name(&self) -> &str {
+            "stopping"
+        }
+
+        fn stop(&mut self) -> Result<(), ProfilerError> {
+            std::thread::sleep(self.takes);
+            self.has_stopped = true;
+            Ok(())
+        }
+
+        fn collect(&mut self, _: &mut Sink) -> Result<(), ProfilerError> {
+            if self.has_stopped {
+                self.calls.lock().unwrap().push(format!("{:?}", self.takes));
+            }
+            Ok(())
+        }
+    }
+
+    alone(|| {
+        let calls = Calls::default();
+        let stopping = |ms| Stopping {
+            takes: Duration::from_millis(ms),
+            has_stopped: false,
+            calls: Arc::clone(&calls),
+        };
+        // The collector thread comes by a few times while the second one stops.
+        let options = host_only().profiler(stopping(1)).profiler(stopping(400));
+        traced(options, |_| ());
+        assert_eq!(taken(&calls), ["1ms", "400ms"]);
+    });
+}
+
+#[test]
 fn every_error_and_panic_is_in_the_trace_and_spares_the_others() {
     alone(|| {
         for (fails_in, detail, expected) in [
