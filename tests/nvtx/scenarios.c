@@ -87,6 +87,22 @@ static void unique(long count) {
     }
 }
 
+/* Uses one buffer for several names. Then it fills the name table, and uses a new name thrice. */
+static void crowd(void) {
+    static char text[(16 << 10) + 1];
+    for (int n = 0; n < 3; n++) {
+        strcpy(text, n == 1 ? "ab" : "a");
+        scope(text);
+    }
+    memset(text, 'x', sizeof text);
+    for (int n = 0; n < 4096; n++) {
+        snprintf(text + sizeof text - 17, 17, "%016d", n);
+        nvtxDomainRegisterStringA(NULL, text);
+    }
+    for (int n = 0; n < 3; n++)
+        scope("too late");
+}
+
 /* Says who it is, then how many scopes it has closed, up to `limit`. */
 static void count(long limit) {
     printf("%d\n", getpid());
@@ -192,6 +208,8 @@ int main(int argc, char **argv) {
         api(argument);
     else if (strcmp(name, "unique") == 0)
         unique(atol(argument));
+    else if (strcmp(name, "crowd") == 0)
+        crowd();
     else if (strcmp(name, "count") == 0)
         count(atol(argument));
     else if (strcmp(name, "time") == 0)

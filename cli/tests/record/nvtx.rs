@@ -55,6 +55,19 @@ fn names_that_pytorch_makes_unique_cost_one_name() {
 }
 
 #[test]
+fn a_reused_buffer_gives_each_name_and_each_refused_name_counts_once() {
+    let bench = Bench::new();
+    bench
+        .run("--device-level 0", &[scenarios(), "crowd"])
+        .success();
+    let trace = bench.trace();
+    let expected = [["a", "ab", "a"], ["(too many names)"; 3]].concat();
+    assert_eq!(outline(&trace), expected);
+    let losses = Vec::from_iter(TraceData::of(&trace).losses.iter());
+    assert_eq!(losses, [("name_table_full", 3)]);
+}
+
+#[test]
 fn python_ranges_arrive_from_forked_and_spawned_workers() {
     for method in ["fork", "spawn"] {
         let bench = Bench::new();

@@ -161,8 +161,7 @@ unsafe fn with_c_message<T>(
     if !text::is_plain(message.as_bytes()) {
         return with_parsed(&message, extra, then);
     }
-    literals::remember(address, &message);
-    then(Name::Text(&message), extra)
+    then(literals::remember(address, &message), extra)
 }
 
 #[inline(always)]

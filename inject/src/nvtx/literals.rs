@@ -39,17 +39,19 @@ pub unsafe fn recall(message: *const c_char) -> Option<NameId> {
     is_same.then_some(known.name)
 }
 
-/// Remembers that the message at `address`, which reads `text`, is just a name.
+/// Remembers that the message at `address`, which reads `text`, is just a name, and returns that.
 #[inline]
-pub fn remember(address: *const c_char, text: &str) {
+pub fn remember(address: *const c_char, text: &str) -> Name<'_> {
     let slot = slot(address);
     if slot.load(Relaxed).is_null() && text.len() <= MAX_BYTES {
-        fill(slot, text);
+        Name::Id(fill(slot, text))
+    } else {
+        Name::Text(text)
     }
 }
 
 #[cold]
-fn fill(slot: &AtomicPtr<Literal>, text: &str) {
+fn fill(slot: &AtomicPtr<Literal>, text: &str) -> NameId {
     let name = Name::Text(text).id();
     // Each use of a name that could not be interned has to be counted.
     if ![NameId::EMPTY, NameId::OVERFLOW].contains(&name)
@@ -58,4 +60,5 @@ fn fill(slot: &AtomicPtr<Literal>, text: &str) {
         // If threads race for a slot, a few bytes stay unused.
         slot.store(Box::leak(Box::new(Literal { text, name })), Release);
     }
+    name
 }
