@@ -46,9 +46,11 @@ pub use gpuscope_host::{
 /// async fn generate(prompt: &str) {}
 /// ```
 ///
-/// It takes the settings, name and arguments of [`scope!`], each optional. An async function's scope
-/// is open only while it is polled, as with [`InScope::in_scope`], and lies inside the scopes of its
-/// first poll. It cannot have `sync`.
+/// It takes the settings, name and arguments of [`scope!`], each optional; the name is a literal.
+/// An async function's scope is open only while it is polled, as with [`InScope::in_scope`], and
+/// lies inside the scopes of its first poll. It cannot have `sync`.
+///
+/// The expansion refers to `::gpuscope`, so the dependency must have that name.
 pub use gpuscope_macros::profile;
 pub use gpuscope_session::{
     Context, DeviceType, Error, Kernel, Options, Origin, Overflow, Profiler, ProfilerError, Sink,
@@ -88,7 +90,7 @@ pub mod report {
 #[doc = include_str!("../docs/vulkan.md")]
 struct Manual;
 
-/// For gpuscope's own command and injected library. It may change in any release.
+/// For gpuscope's own macros, command and injected library. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use gpuscope_host::__profile as profile;
