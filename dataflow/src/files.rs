@@ -8,6 +8,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use gpuscope_journal::os;
+use gpuscope_trace::OutputFile;
 
 use crate::digest::{Digest, Form, Record};
 use crate::{Tracer, wire};
@@ -157,8 +158,7 @@ impl Drop for FileWriter {
 }
 
 fn named(path: &Path, error: &io::Error) -> io::Error {
-    let message = format!("cannot write {}: {error}", path.display());
-    io::Error::new(error.kind(), message)
+    io::Error::new(error.kind(), OutputFile::error(path, error))
 }
 
 /// It follows the ring by position and not by time, so an event logged late is still written.

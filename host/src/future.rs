@@ -132,7 +132,7 @@ impl Task {
             let visit = match &self.parent {
                 Some(parent) => local.visit(parent),
                 None => {
-                    let here = current_path(local);
+                    let here: Vec<_> = local.open_names().collect();
                     local.visit(&here)
                 }
             };
@@ -153,7 +153,7 @@ impl<F> Scoped<F> {
     #[inline(always)]
     fn new(future: F, own: impl FnOnce() -> Option<Own>) -> Self {
         let task = UnlessOff::new(|| Task {
-            parent: is_on(1).then(|| local::with(current_path)).flatten(),
+            parent: current_path(),
             own: own(),
             held: Vec::new(),
         });

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use gpuscope_journal::NameId;
 
-use crate::local::{self, Local};
 use crate::unless_off::UnlessOff;
-use crate::{Scope, is_on};
+use crate::{Scope, is_on, local};
 
 /// The scopes that were open at one point, to be entered again on any thread, so that work handed
 /// to a thread pool keeps its parent.
@@ -29,8 +28,7 @@ impl ScopeHandle {
     /// The scopes that are open on this thread. One taken while scopes are off does nothing.
     #[inline]
     pub fn current() -> Self {
-        let path = || is_on(1).then(|| local::with(current_path))?;
-        Self(UnlessOff::new(path))
+        Self(UnlessOff::new(current_path))
     }
 
     /// Puts this thread in exactly those scopes until the guard drops. Those that it is in already
@@ -46,6 +44,8 @@ impl ScopeHandle {
     }
 }
 
-pub(crate) fn current_path(local: &mut Local) -> Arc<[NameId]> {
-    local.open_names().collect()
+/// The names of this thread's open scopes, unless scopes are off.
+#[inline]
+pub(crate) fn current_path() -> Option<Arc<[NameId]>> {
+    is_on(1).then(|| local::with(|local| local.open_names().collect()))?
 }

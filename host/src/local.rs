@@ -15,7 +15,6 @@ use gpuscope_journal::{
 };
 
 use crate::fixed::Tallies;
-
 use crate::nvtx::Forwarder;
 use crate::stack::{self, Frame, Ids, Record};
 use crate::{Farewell, PerThread, gate};

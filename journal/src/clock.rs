@@ -60,10 +60,15 @@ pub fn monotonic_ns_at(instant: Instant) -> u64 {
 pub fn ns_per_tick() -> f64 {
     static FIRST: OnceLock<ClockPoint> = OnceLock::new();
     let first = FIRST.get_or_init(ClockPoint::now);
+    wait_out_first_gap(*first);
+    first.ns_per_tick(ClockPoint::now())
+}
+
+/// Returns once the clock's rate can be measured from `first`.
+pub(crate) fn wait_out_first_gap(first: ClockPoint) {
     while monotonic_ns() < first.ns + FIRST_GAP_NS {
         std::hint::spin_loop();
     }
-    first.ns_per_tick(ClockPoint::now())
 }
 
 /// Nanoseconds since 1970.

@@ -46,15 +46,12 @@ pub struct Journal {
 impl Journal {
     /// Sets up the store and starts the clock. The journal begins disabled.
     pub fn new(config: &Config) -> io::Result<Arc<Self>> {
-        let first_point = clock::tightest(clock::ticks);
+        let first_point = ClockPoint::now();
         let spool = config.spool.as_deref().map(SpoolFile::create).transpose()?;
         let store = Arc::new(Store::new(config.bytes, config.retention, spool)?);
         let writer = || Writer::new(Some(Arc::clone(&store)), Lane::Notes);
         let mut notebook = Notebook::new(config.spool.is_some().then(writer));
-        let (ticks, ns) = first_point;
-        while clock::monotonic_ns() < ns + clock::FIRST_GAP_NS {
-            std::hint::spin_loop();
-        }
+        clock::wait_out_first_gap(first_point);
         let (start_unix_ns, start_ns) = clock::tightest(clock::unix_ns);
         notebook.add(Note::Process(ProcessNote {
             pid: std::process::id(),
@@ -64,7 +61,7 @@ impl Journal {
             start_ns,
             start_unix_ns,
         }));
-        notebook.add(Note::Clock(ClockPoint { ticks, ns }));
+        notebook.add(Note::Clock(first_point));
         notebook.read_clocks();
         // In this order, so that a cause's number finds its word.
         for cause in LossCause::ALL {

@@ -18,8 +18,7 @@ pub const MAX_NAMES: usize = 1 << 20;
 pub const MAX_NAME_TABLE_BYTES: usize = 64 << 20;
 /// The longest name. C++ kernel names reach several thousand bytes.
 pub const MAX_NAME_BYTES: usize = 16 << 10;
-/// The most paths.
-pub const MAX_PATHS: usize = 1 << 20;
+const MAX_PATHS: usize = 1 << 20;
 
 /// An interned name. The default is the empty name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -51,18 +50,6 @@ pub struct PathId(pub(crate) u32);
 impl PathId {
     /// The path with no names.
     pub const ROOT: Self = Self(0);
-
-    /// The id as a number, for keeping it in an atomic.
-    #[inline]
-    pub const fn to_bits(self) -> u32 {
-        self.0
-    }
-
-    /// Undoes [`to_bits`](Self::to_bits). A made-up number is safe, and reads as the root.
-    #[inline]
-    pub const fn from_bits(bits: u32) -> Self {
-        Self(bits)
-    }
 }
 
 /// A position in a thread's scopes. The default is outside them all.

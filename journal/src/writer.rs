@@ -135,15 +135,11 @@ impl Writer {
     /// Completes an open scope's record wherever it lies, and adds `flags` to it.
     pub fn close(&mut self, slot: Slot, ticks: u64, flags: HostFlags) {
         self.settle(slot, |record| {
-            let flags = flags.bits();
-            record[0].fetch_or(
-                Head {
-                    flags,
-                    ..Head::default()
-                }
-                .pack(),
-                Relaxed,
-            );
+            let added = Head {
+                flags: flags.bits(),
+                ..Head::default()
+            };
+            record[0].fetch_or(added.pack(), Relaxed);
             record[END_WORD].store(ticks, Relaxed);
         });
     }
@@ -160,14 +156,11 @@ impl Writer {
                     .for_each(|word| word.store(0, Relaxed));
                 freed = head.words;
             } else {
-                record[0].store(
-                    Head {
-                        tag: tag::VOID,
-                        ..head
-                    }
-                    .pack(),
-                    Relaxed,
-                );
+                let void = Head {
+                    tag: tag::VOID,
+                    ..head
+                };
+                record[0].store(void.pack(), Relaxed);
             }
         });
         self.cursor -= freed;
@@ -238,14 +231,15 @@ impl Writer {
         }
     }
 
-    pub(crate) fn note(&mut self, bytes: &[u8]) -> bool {
+    /// With the disk full the note is dropped, and readers show the names they miss as unknown.
+    pub(crate) fn note(&mut self, bytes: &[u8]) {
         let head = Head {
             tag: tag::NOTE,
             words: 1 + record::text_words(bytes),
             ..Head::default()
         };
         let body = |pen: &mut Pen<'_>| record::put_text(bytes, &mut |word| pen.put(word));
-        self.in_any_chunk(|writer| writer.append(head, body))
+        self.in_any_chunk(|writer| writer.append(head, body));
     }
 
     /// Counts a host record that found no room.

@@ -30,6 +30,3 @@ pub use profiler::{Context, Profiler, ProfilerError};
 pub use session::{BuiltIn, Session};
 pub use sink::Sink;
 pub use spool::Spool;
-
-/// Makes sessions record nothing when it is set to anything but `0`.
-pub const DISABLE_VARIABLE: &str = "GPUSCOPE_DISABLE";

@@ -14,9 +14,11 @@ use crate::member::Member;
 use crate::recording::Recording;
 use crate::strict::Strictness;
 use crate::{
-    Context, DISABLE_VARIABLE, DeviceType, Error, Options, Profiler, Settings, Spool, TracerState,
-    TracerStatus,
+    Context, DeviceType, Error, Options, Profiler, Settings, Spool, TracerState, TracerStatus,
 };
+
+/// Makes sessions record nothing, unless it is empty or `0`.
+const DISABLE_VARIABLE: &str = "GPUSCOPE_DISABLE";
 
 /// A tracer that the options can turn off.
 pub enum BuiltIn {

@@ -100,9 +100,12 @@ fn take_strays(entries: &mut Vec<Entry>) {
     }
 }
 
+/// The innermost span closes as any scope does, and so clips the scopes still open inside it.
 fn leave(entries: &mut Vec<Entry>, index: usize) {
     let scope = ManuallyDrop::into_inner(entries.remove(index).scope);
     if index < entries.len() {
         close_from_under(scope);
+    } else {
+        drop(scope);
     }
 }

@@ -13,6 +13,8 @@ use crate::{Scope, is_on, local};
 
 /// What Bevy calls the span of every system.
 const SYSTEM: &str = "system";
+/// The field that marks a step.
+const STEP: &str = "step";
 
 pub(super) struct Fields {
     metadata: &'static Metadata<'static>,
@@ -43,7 +45,7 @@ impl Fields {
                 }
                 _ => self.args.set(key, value),
             }
-            *self.has_begun.get_mut() &= key != "step";
+            *self.has_begun.get_mut() &= key != STEP;
         }
     }
 
@@ -51,7 +53,7 @@ impl Fields {
         let level = 1 + u32::from(*self.metadata.level() >= Level::DEBUG);
         let open = |local: &mut local::Local| {
             // A step happens once, however often a future enters its span.
-            let is_step = self.args.iter().any(|(key, _)| key == "step");
+            let is_step = self.args.iter().any(|(key, _)| key == STEP);
             let is_continued = is_step && self.has_begun.swap(true, Relaxed);
             let args = self.args.for_record(local, is_continued);
             let name = local.names.intern(&self.name);

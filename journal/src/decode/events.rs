@@ -53,7 +53,6 @@ pub(super) struct Decoder<'a> {
     /// Activities with their start, waiting for an end that may lie in any chunk.
     activities: Vec<(ThreadId, HostEvent, u64)>,
     activity_ends: FxHashMap<u64, u64>,
-
     timed: u64,
     host_overwritten: u64,
     work_overwritten: u64,
@@ -79,7 +78,6 @@ impl<'a> Decoder<'a> {
             stack: Vec::new(),
             activities: Vec::new(),
             activity_ends: FxHashMap::default(),
-
             timed: 0,
             host_overwritten: 0,
             work_overwritten: 0,

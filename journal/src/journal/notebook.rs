@@ -71,8 +71,7 @@ impl Notebook {
 
     pub fn add(&mut self, note: Note) {
         match &mut self.writer {
-            // With the disk full, readers show the names they miss as unknown.
-            Some(writer) => _ = writer.note(&Envelope { note: Some(note) }.encode_to_vec()),
+            Some(writer) => writer.note(&Envelope { note: Some(note) }.encode_to_vec()),
             None => self.kept.push(note),
         }
     }
@@ -221,12 +220,8 @@ impl Journal {
     pub fn name_stream(&self, device: DeviceId, stream: u32, name: &str) {
         let mut notebook = self.notebook.lock();
         let name = bounded(name);
-        if notebook
-            .stream_names
-            .insert((device, stream), name.clone())
-            .as_ref()
-            != Some(&name)
-        {
+        let earlier = notebook.stream_names.insert((device, stream), name.clone());
+        if earlier.as_ref() != Some(&name) {
             let device = device.0.into();
             notebook.add(Note::Stream(StreamNote {
                 device,
