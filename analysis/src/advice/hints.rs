@@ -1,6 +1,6 @@
 //! Says what the trace lacks, and how to get it.
 
-use gpuscope_trace::{TraceData, TracerState, Value};
+use gpuscope_trace::{PathId, TraceData, TracerState, Value, WorkKind};
 
 use crate::model::Model;
 use crate::units::{counted, ratio, share};
@@ -72,9 +72,13 @@ fn mostly_unattributed(model: &Model<'_>, report: &Report) -> Option<String> {
         return None;
     }
     let streams = model.data.streams.iter().enumerate();
-    let events = streams
-        .flat_map(|(number, stream)| (0..stream.events.len()).map(move |index| (number, index)));
-    let unseen = events.filter(|&(stream, index)| model.origins.launch(stream, index).is_none());
+    let unseen = streams.flat_map(|(number, stream)| {
+        let kernels = stream.events.of_kind(WorkKind::Kernel);
+        kernels.filter(move |&index| {
+            model.work[number][index] == PathId::ROOT
+                && model.origins.launch(number, index).is_none()
+        })
+    });
     let cure = if unseen.count() as u64 * 2 > totals.unattributed_kernels {
         "their launches are not in the trace, as when work was queued before recording began."
     } else {

@@ -1,7 +1,7 @@
 //! Findings and hints: each pattern gets its own, and a healthy program gets none.
 
 use gpuscope_analysis::Report;
-use gpuscope_trace::{HostKind, TraceBuilder, TracerState, TracerStatus};
+use gpuscope_trace::{HostKind, TraceBuilder, TracerState, TracerStatus, WorkKind};
 
 use crate::program::{MS, US, report};
 
@@ -162,6 +162,26 @@ fn late_launching_is_noticed_in_both_forms() {
     };
     assert!(launched_in(None).contains("gpuscope::label()"));
     assert!(launched_in(Some("finish")).starts_with("`finish` holds 100.0% of the kernels"));
+}
+
+#[test]
+fn missing_launches_are_blamed_only_if_they_are_those_of_the_unattributed_kernels() {
+    let hint = |is_launch_kept: bool| {
+        let report = report(|p| {
+            p.scope("attention", 0..10, |p| {
+                p.work("norm", 1, 10..11, |event| event.correlation = 0);
+            });
+            p.work("upload", 11, 12..13, |event| {
+                (event.kind, event.correlation) = (WorkKind::Copy, 0);
+            });
+            p.work("gemm", 12, 20..90, |event| {
+                event.correlation *= u64::from(is_launch_kept);
+            });
+        });
+        report.hints.concat()
+    };
+    assert!(hint(false).contains("launches are not in the trace"));
+    assert!(hint(true).contains("launch late"));
 }
 
 #[test]
