@@ -2,7 +2,18 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{PathId, PathTable, Stream, WorkFlags};
+use crate::{DeviceEvent, PathId, PathTable, Place, Stream, WorkFlags};
+
+impl DeviceEvent {
+    /// The host scope that its `path` begins with: where it was launched, or where it was recorded.
+    #[inline]
+    pub fn host_scope(&self) -> Place {
+        match self.flags.contains(WorkFlags::REUSED) || self.recorded.path == PathId::ROOT {
+            true => self.launched,
+            false => self.recorded,
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Origin {

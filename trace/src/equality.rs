@@ -8,7 +8,7 @@ use crate::{
 impl PartialEq for Trace {
     fn eq(&self, other: &Self) -> bool {
         let (left, right) = (&self.data, &other.data);
-        let map = IdMap::new(left, right);
+        let map = Translation::new(left, right);
         left.start_unix_ns == right.start_unix_ns
             && left.duration_ns == right.duration_ns
             && left.partial == right.partial
@@ -35,14 +35,14 @@ fn pairwise<I: IntoIterator<IntoIter: ExactSizeIterator>>(
 }
 
 /// The left trace's ids as the right one has them.
-struct IdMap<'a> {
+struct Translation<'a> {
     left: &'a TraceData,
     right: &'a TraceData,
     strings: Vec<Option<StrId>>,
     paths: Vec<Option<PathId>>,
 }
 
-impl<'a> IdMap<'a> {
+impl<'a> Translation<'a> {
     fn new(left: &'a TraceData, right: &'a TraceData) -> Self {
         let texts = left.strings.iter();
         let strings: Vec<_> = texts.map(|text| right.strings.find(text)).collect();

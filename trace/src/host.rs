@@ -3,6 +3,9 @@
 use crate::columns::columns;
 use crate::{ArgsId, PathId, ProcessId, StrId};
 
+/// The argument that makes a scope a step, and numbers it.
+pub const STEP: &str = "step";
+
 /// The argument of a scope that goes on from an earlier one: a later poll of a future, or a scope
 /// that was carried to another thread. It has host time, and is no new call.
 pub const CONTINUED: &str = "scope_continued";
@@ -112,7 +115,7 @@ columns! {
         /// A scope's range id, a launch's correlation id, or for a wait the correlation id of the
         /// last launch it waited for. Unique in its process; 0 is none.
         id: u64,
-        /// Its arguments. A scope with one named `step` marks a step.
+        /// Its arguments. A scope with one named [`STEP`] marks a step.
         args: ArgsId,
         /// Caveats.
         flags: HostFlags,

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// Scopes nested deeper than this are kept as activities, and counted.
-pub const MAX_IMPORTED_DEPTH: usize = 512;
+pub(crate) const MAX_IMPORTED_DEPTH: usize = 512;
 
 /// Files that round times to microseconds let a scope outlast its parent by this much.
 const ROUNDING_NS: i64 = 1_000;
@@ -77,17 +77,8 @@ impl TraceBuilder {
     /// Completes a trace read from a file of `format`: its length, and a status for the host and
     /// for the devices, whose profiler left no account of itself.
     pub fn describe_import(&mut self, format: &str) {
-        let host = self.threads.iter().flat_map(|thread| {
-            let events = &thread.events;
-            events.start_ns.iter().zip(&events.duration_ns)
-        });
-        let device = self.streams.iter().flat_map(|stream| {
-            let events = &stream.events;
-            events.start_ns.iter().zip(&events.duration_ns)
-        });
-        let ends = (host.chain(device)).map(|(start, &took)| start.saturating_add_unsigned(took));
-        let last_end = ends.fold(0, i64::max).unsigned_abs();
-        self.duration_ns = self.duration_ns.max(last_end);
+        let last_end_ns = self.last_end_ns().unwrap_or(0).max(0).unsigned_abs();
+        self.duration_ns = self.duration_ns.max(last_end_ns);
 
         let detail = format!("read from {format}");
         self.add_tracer(TracerStatus::new("host", TracerState::Traced, &detail));

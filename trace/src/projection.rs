@@ -102,13 +102,13 @@ impl RangeTree {
     }
 
     /// The range that `work` is charged to and those around it, innermost first.
-    pub fn ranges_around(
+    pub(crate) fn ranges_around(
         &self,
         process: ProcessId,
         work: &DeviceEvent,
         paths: &PathTable,
     ) -> impl Iterator<Item = u64> {
-        let scope = Origin::of(work).scope;
+        let scope = work.host_scope();
         let parent = move |&range: &u64| Some(self.parent(process, range));
         // The depth ends the walk where a damaged file's ids make a ring.
         let ranges = std::iter::successors(Some(scope.range), parent);
@@ -227,17 +227,14 @@ struct Origin {
 }
 
 impl Origin {
+    #[inline]
     fn of(event: &DeviceEvent) -> Self {
         let reused = event.flags.contains(WorkFlags::REUSED);
-        let at_launch = reused || event.recorded.path == PathId::ROOT;
-        let is_elsewhere = !at_launch && ![0, event.launched.range].contains(&event.recorded.range);
+        let scope = event.host_scope();
+        let is_elsewhere = ![0, event.launched.range].contains(&scope.range);
         Self {
             path: event.path,
-            scope: if at_launch {
-                event.launched
-            } else {
-                event.recorded
-            },
+            scope,
             launch: if reused { event.correlation } else { 0 },
             label: event.labels.range,
             submit: if is_elsewhere {

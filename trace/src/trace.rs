@@ -108,14 +108,21 @@ impl TraceData {
             .sum()
     }
 
-    /// The time of the first event or sample, or 0 if there is none. It may be negative.
-    pub fn earliest_ns(&self) -> i64 {
+    /// What files without negative times count from: 0, or the earliest time if that is less.
+    pub fn origin_ns(&self) -> i64 {
         let host = self.threads.iter().map(|thread| &thread.events.start_ns);
         let device = self.streams.iter().map(|stream| &stream.events.start_ns);
         let events = host.chain(device).filter_map(|starts| starts.first());
         let counters = self.devices.iter().flat_map(|device| &device.counters);
         let samples = counters.filter_map(|counter| Some(&counter.samples.first()?.0));
-        events.chain(samples).copied().min().unwrap_or(0)
+        events.chain(samples).copied().fold(0, i64::min)
+    }
+
+    /// When the last event ended, if there is any.
+    pub fn last_end_ns(&self) -> Option<i64> {
+        let host = self.host_events().map(|event| event.end_ns());
+        let device = self.device_events().map(|event| event.end_ns());
+        host.chain(device).max()
     }
 
     /// The names in `path`, outermost first.
@@ -131,18 +138,12 @@ impl TraceData {
 
     /// Each tracer that was on and did not record, with a line for people that says why.
     pub fn idle_tracers(&self) -> impl Iterator<Item = (TracerState, String)> {
-        let idle = self
-            .tracers
-            .iter()
-            .filter(|tracer| !matches!(tracer.state, TracerState::Traced | TracerState::Off));
-        idle.map(
-            |TracerStatus {
-                 name,
-                 state,
-                 detail,
-                 ..
-             }| (*state, format!("tracer {name}: {state}: {detail}")),
-        )
+        let tracers = self.tracers.iter();
+        let idle = tracers.filter(|it| !matches!(it.state, TracerState::Traced | TracerState::Off));
+        idle.map(|it| {
+            let line = format!("tracer {}: {}: {}", it.name, it.state, it.detail);
+            (it.state, line)
+        })
     }
 
     /// Each loss and warning, as a line for people.

@@ -29,7 +29,7 @@ pub struct Figures {
     pub totals: Vec<(Total, Figure)>,
     pub kernels: Vec<(String, Figure)>,
     pub copies: Vec<(String, Figure)>,
-    /// In the order of their ids, and with the parent of each.
+    /// In the order of their ids. The parent of each is there too.
     pub scopes: Vec<(PathId, Figure)>,
 }
 
@@ -81,7 +81,7 @@ impl Run {
             names: Arc::clone(&model.names),
             timed,
             lost,
-            events: timed + data.host_events().count() as u64,
+            events: data.event_count() as u64,
             broken: data.losses.get(LossCause::BrokenEvent),
             is_partial: data.partial,
             is_serialized: data.serialized,

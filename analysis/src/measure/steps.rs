@@ -1,6 +1,6 @@
 //! Steps and frames: the units in which a program repeats itself.
 
-use gpuscope_trace::{HostKind, ProcessId, StrId, TraceData};
+use gpuscope_trace::{HostKind, ProcessId, STEP, StrId, TraceData};
 use rustc_hash::FxHashMap;
 
 use super::add;
@@ -24,7 +24,7 @@ pub struct Steps(pub Vec<Step>);
 
 impl Steps {
     pub fn new(data: &TraceData) -> Self {
-        let Some(key) = data.strings.find("step") else {
+        let Some(key) = data.strings.find(STEP) else {
             return Self(Vec::new());
         };
         let mut by_name = FxHashMap::<StrId, (u64, Vec<(Step, bool)>)>::default();

@@ -1,6 +1,6 @@
 //! Nests one thread's scopes and work under the scopes open on another.
 
-use gpuscope_trace::{HostKind, PathId, PathTable, Thread, TraceData, WorkFlags, WorkKind};
+use gpuscope_trace::{HostKind, PathId, PathTable, STEP, Thread, TraceData, WorkKind};
 use rustc_hash::FxHashMap;
 
 use super::{HostRef, Origins, Placement, Timeline};
@@ -61,7 +61,7 @@ fn is_autograd_node(name: &str) -> bool {
 
 /// How good a caller `thread` makes, greatest best. One with no scopes has nothing to hand down.
 fn claim(data: &TraceData, thread: &Thread, inherit: Inherit) -> Option<[i64; 5]> {
-    let step = data.strings.find("step");
+    let step = data.strings.find(STEP);
     let (mut scopes, mut has_steps, mut calls_backward) = (0, false, false);
     for event in thread.events.iter() {
         if event.kind == HostKind::Scope {
@@ -125,10 +125,7 @@ pub(super) fn apply(
 fn owner(data: &TraceData, origins: &Origins<'_>, stream: usize, index: usize) -> Option<HostRef> {
     let process = data.streams[stream].process;
     let event = data.streams[stream].events.get(index);
-    let recorded_elsewhere = event.recorded != event.launched
-        && event.recorded.path != PathId::ROOT
-        && !event.flags.contains(WorkFlags::REUSED);
-    if recorded_elsewhere {
+    if event.host_scope() != event.launched {
         return origins.scope(process, event.recorded.range);
     }
     (origins.launch(stream, index)).or_else(|| origins.scope(process, event.launched.range))

@@ -8,7 +8,7 @@ use crate::{IdleCause, IdleRow, Report};
 const DEFAULT_ROWS: usize = 10;
 const DEFAULT_IDLE_ROWS: usize = 6;
 /// Enough of a UUID to tell devices apart.
-const DEVICE_ID_CHARS: usize = 12;
+pub const DEVICE_ID_CHARS: usize = 12;
 
 /// The tables that have something to show, each with at most `top` rows.
 pub fn all(report: &Report, top: Option<usize>) -> impl Iterator<Item = Table> {

@@ -40,9 +40,7 @@ pub fn trace(body: impl FnOnce(&mut Program)) -> Trace {
     let mut status = TracerStatus::new("cuda", TracerState::Traced, "");
     status.launches = program.launches;
     builder.add_tracer(status);
-    let ends = builder.host_events().map(|event| event.end_ns());
-    let ends = ends.chain(builder.device_events().map(|event| event.end_ns()));
-    builder.duration_ns = ends.max().unwrap_or(0) as u64;
+    builder.duration_ns = builder.last_end_ns().unwrap_or(0) as u64;
     builder.build()
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gpuscope_trace::{
     Arg, ArgsId, Counter, Device, DeviceEvent, DeviceId, HostEvent, HostKind, LossCause, Process,
-    ProcessId, StrId, ThreadId, Trace, TraceBuilder, Value, WorkKind,
+    ProcessId, STEP, StrId, ThreadId, Trace, TraceBuilder, Value, WorkKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -192,7 +192,7 @@ impl Importer {
             let step = split_step(name).map(|(prefix, number)| {
                 name = prefix;
                 Arg {
-                    key: self.builder.strings.intern("step"),
+                    key: self.builder.strings.intern(STEP),
                     value: Value::Int(number),
                 }
             });

@@ -60,9 +60,7 @@ fn drop_untimed(data: &mut TraceData) {
 
 /// Spans with no end event last as long as the trace.
 fn close_spans(data: &mut TraceData, open: &FxHashMap<ThreadId, Vec<usize>>) {
-    let ends = data.host_events().map(|event| event.end_ns());
-    let ends = ends.chain(data.device_events().map(|event| event.end_ns()));
-    let end_ns = ends.max().unwrap_or(0);
+    let end_ns = data.last_end_ns().unwrap_or(0);
     for (thread, rows) in open {
         let events = &mut data.threads[thread.index()].events;
         for &row in rows {

@@ -3,7 +3,7 @@
 use std::io;
 
 use gpuscope_trace::{
-    ArgsId, HostKind, PathId, ProcessId, StrId, Stream, Thread, TraceData, Value, WorkKind,
+    ArgsId, HostKind, PathId, ProcessId, STEP, StrId, Stream, Thread, TraceData, Value, WorkKind,
 };
 use parquet::data_type::ByteArray;
 use rustc_hash::FxHashMap;
@@ -31,7 +31,7 @@ impl<'a> Rows<'a> {
     pub fn new(data: &'a TraceData) -> Self {
         Self {
             data,
-            step_key: data.strings.find("step"),
+            step_key: data.strings.find(STEP),
             texts: FxHashMap::default(),
             paths: FxHashMap::default(),
         }

@@ -28,20 +28,20 @@ impl LaunchArrows {
                 });
             }
         }
-        let mut flows = Self(launches);
+        let mut arrows = Self(launches);
         for stream in &data.streams {
             for work in stream.events.iter() {
-                if let Some(launch) = flows.launch_of(stream.process, &work) {
+                if let Some(launch) = arrows.launch_of(stream.process, &work) {
                     launch.count += 1;
                 }
             }
         }
         let mut next = 1;
-        for launch in flows.0.values_mut() {
+        for launch in arrows.0.values_mut() {
             launch.first = next;
             next += launch.count;
         }
-        flows
+        arrows
     }
 
     /// An arrow must point forwards, between spans that have a length.

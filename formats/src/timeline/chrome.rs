@@ -11,9 +11,7 @@ use super::{Sink, Slice, Track, TrackKind, arrange, scope_text};
 /// Writes an object with `traceEvents`. Times count from the start of the trace, since viewers
 /// would round Unix time to 256 ns.
 pub fn write(data: &TraceData, out: &mut dyn Write) -> io::Result<()> {
-    let base_ns = data
-        .start_unix_ns
-        .saturating_add_signed(data.earliest_ns().min(0));
+    let base_ns = data.start_unix_ns.saturating_add_signed(data.origin_ns());
     write!(
         out,
         r#"{{"displayTimeUnit":"ns","baseTimeNanoseconds":{base_ns},"traceEvents":["#

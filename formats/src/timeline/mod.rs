@@ -134,7 +134,7 @@ fn arrange(data: &TraceData, sink: &mut impl Sink) -> io::Result<()> {
     let mut arranger = Arranger {
         data,
         sink,
-        origin_ns: data.earliest_ns().min(0),
+        origin_ns: data.origin_ns(),
         arrows: LaunchArrows::new(data),
         links: Flows::of(data),
         pids: Ids::default(),

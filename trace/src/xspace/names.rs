@@ -68,7 +68,7 @@ stats! {
     /// This and the next hold times that do not fit 64-bit picoseconds.
     ExactStart "gpuscope.start_ns",
     ExactDuration "gpuscope.duration_ns",
-    // Only other profilers write the rest.
+    // Only other profilers write those from here to `ProcessId`.
     OpName "name",
     HloModule "hlo_module",
     HloOp "hlo_op",

@@ -19,6 +19,7 @@ use serde::Serialize;
 
 use super::page::Numbers;
 use crate::model::{Model, value_text};
+use crate::render::tables::DEVICE_ID_CHARS;
 
 /// What a browser opens in a few seconds. Events that start later are left out, and counted.
 const MAX_EVENTS: usize = 5_000_000;
@@ -81,7 +82,7 @@ pub fn pack<'m>(model: &'m Model<'m>, numbers: &mut Numbers<'m>) -> (Timeline, V
     streams.sort_by_key(|&stream| (data.streams[stream].device, data.streams[stream].id));
     streams.into_iter().for_each(|stream| packer.stream(stream));
 
-    packer.timeline.left_out = starts(data).map(Vec::len).sum::<usize>() - packer.packed as usize;
+    packer.timeline.left_out = data.event_count() - packer.packed as usize;
     (packer.timeline, packer.bytes)
 }
 
@@ -92,7 +93,7 @@ fn starts(data: &TraceData) -> impl Iterator<Item = &Vec<i64>> {
 
 /// The latest start that keeps the events within `limit`.
 fn last_start(data: &TraceData, limit: usize) -> i64 {
-    if starts(data).map(Vec::len).sum::<usize>() <= limit {
+    if data.event_count() <= limit {
         return i64::MAX;
     }
     let mut all: Vec<_> = starts(data).flatten().copied().collect();
@@ -160,7 +161,7 @@ impl Packer<'_, '_> {
         let device = &self.model.data.devices[stream.device.index()];
         let group = match self.model.data.devices.len() {
             1 if !device.name.is_empty() => device.name.clone(),
-            _ => format!("[{:.12}] {}", device.key, device.name),
+            _ => format!("[{:.DEVICE_ID_CHARS$}] {}", device.key, device.name),
         };
         let group = self.in_process(stream.process, &group);
         let name = match stream.name.as_str() {

@@ -2,7 +2,6 @@
 
 use super::event::text_of;
 use super::foreign_plane::{Allocation, PlaneReader};
-
 use super::op_path::OpPaths;
 use super::outline::{Line, Plane, Space};
 use super::source::Source;

@@ -7,7 +7,7 @@ use super::outline::{Line, Plane};
 use super::source::Source;
 use crate::xspace::names::Stat;
 use crate::{
-    Arg, DeviceEvent, DeviceEvents, Fault, HostEvent, HostEvents, HostKind, LossCause, StrId,
+    Arg, DeviceEvent, DeviceEvents, Fault, HostEvent, HostEvents, HostKind, LossCause, STEP, StrId,
     StreamId, StringTable, ThreadId, TraceBuilder, Value, WorkKind,
 };
 
@@ -111,7 +111,7 @@ impl<'a> PlaneReader<'a> {
             plane,
             names,
             stats,
-            step_key: strings.intern("step"),
+            step_key: strings.intern(STEP),
             origin_ns,
         })
     }

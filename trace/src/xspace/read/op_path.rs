@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::line_tables::Renumbering;
-use crate::{DeviceEvents, LaunchPlaces, MAX_IMPORTED_DEPTH, PathId, Place, StrId, TraceBuilder};
+use crate::import::MAX_IMPORTED_DEPTH;
+use crate::{DeviceEvents, LaunchPlaces, PathId, Place, StrId, TraceBuilder};
 
 /// The stats that name the operation behind a piece of work. Any may be empty.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]

@@ -6,6 +6,7 @@ use crate::xspace::names::RANGE_TREE_PLANE;
 use crate::xspace::schema::{line, plane, space};
 use crate::{Fault, parallel};
 
+/// For guessing how much work a line is before its events are counted.
 const TYPICAL_EVENT_BYTES: u64 = 32;
 
 #[derive(Default)]

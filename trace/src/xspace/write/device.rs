@@ -56,7 +56,7 @@ fn write_work(
     for event in stream.events.iter() {
         let path = op_names.cut(event.path);
         let op = *ops.entry(path).or_insert_with(|| {
-            let text = op_names.get(path)?;
+            let text = op_names.text(path)?;
             Some(plane.add_text(text))
         });
         let name = plane.event_name(event.name);

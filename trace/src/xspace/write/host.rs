@@ -7,12 +7,12 @@ use super::encoder::Encoder;
 use super::plane::{Duration, PlaneWriter, Stats};
 use crate::xspace::names::{HOST_PLANE, Stat};
 use crate::{
-    ArgsId, FlowEnd, Flows, HostEvent, HostKind, StrId, Thread, ThreadId, TraceData, Value,
+    ArgsId, FlowEnd, Flows, HostEvent, HostKind, STEP, StrId, Thread, ThreadId, TraceData, Value,
 };
 
 pub fn write(file: &Contents<'_>, encoder: &mut Encoder<'_>) -> io::Result<()> {
     let threads = &file.data.threads;
-    let steps = file.data.strings.find("step");
+    let steps = file.data.strings.find(STEP);
     let steps = steps.and_then(|key| Some((step_thread(file.data, key)?, key)));
     let names = threads.iter().map(|thread| line_name(file, thread));
     let mut lines: Vec<(String, usize)> = names.zip(0..).collect();

@@ -77,7 +77,7 @@ pub fn manifest(data: &TraceData) -> Manifest {
     Manifest {
         start_unix_ns: data.start_unix_ns,
         duration_ns: data.duration_ns,
-        origin_ns: data.earliest_ns().min(0),
+        origin_ns: data.origin_ns(),
         partial: data.partial,
         serialized: data.serialized,
         options: data.options.clone(),

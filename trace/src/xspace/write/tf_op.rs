@@ -39,7 +39,8 @@ impl<'a> OpNames<'a> {
         self.cuts[path.index()]
     }
 
-    pub fn get(&self, path: PathId) -> Option<String> {
+    /// The stat's text. The root has none.
+    pub fn text(&self, path: PathId) -> Option<String> {
         let names = self.data.path_names(path).into_iter();
         // XProf splits at both characters, and at nothing else.
         let names = names.map(|name| match name {
