@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 mod advice;
-mod dataflow;
 #[cfg(feature = "command")]
 pub mod diff;
 mod measure;

@@ -108,7 +108,7 @@ impl Report {
                 ranks,
                 copies: measure::copies(data),
                 kernels: measure::kernels(model),
-                dataflow: crate::dataflow::graphs(data),
+                dataflow: measure::graphs(data),
                 ..Self::default()
             };
             (report, Steps::new(data))

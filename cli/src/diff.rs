@@ -8,7 +8,7 @@ use std::slice;
 use anyhow::{Context, ensure};
 use gpuscope_analysis::ReportOptions;
 use gpuscope_analysis::diff::{Diff, Run};
-use gpuscope_formats::input::drop_copies;
+use gpuscope_formats::job::drop_copies;
 use gpuscope_trace::{FileError, FileErrorKind};
 
 use crate::args::Scopes;

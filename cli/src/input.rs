@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::ensure;
-use gpuscope_formats::input;
+use gpuscope_formats::{input, job};
 use gpuscope_trace::{Fault, FileError, FileErrorKind, Trace};
 
 use crate::progress::Watched;
@@ -46,7 +46,7 @@ impl Args {
     /// Refuses an output that would replace one of the traces to read, named or in a folder.
     pub fn protect(&self, out: &Path) -> anyhow::Result<()> {
         let holds_it =
-            |folder: &PathBuf| input::candidates(folder).is_ok_and(|files| is_among(out, &files));
+            |folder: &PathBuf| job::candidates(folder).is_ok_and(|files| is_among(out, &files));
         // An earlier report in such a folder is no trace, and may be replaced.
         let is_input = self.names(out)
             || out.is_file() && self.files.iter().any(holds_it) && load_file(out).is_ok();
@@ -98,7 +98,7 @@ pub fn load_job(paths: &[PathBuf]) -> anyhow::Result<Trace> {
 fn load_folder(folder: &Path) -> anyhow::Result<Vec<(PathBuf, Trace)>> {
     const NAMED: usize = 5;
     let (mut traces, mut others) = (Vec::new(), Vec::new());
-    for file in input::candidates(folder)? {
+    for file in job::candidates(folder)? {
         match load_file(&file) {
             Ok(trace) => traces.push((file, trace)),
             Err(error) if matches!(error.kind(), FileErrorKind::Foreign | FileErrorKind::Empty) => {

@@ -1,17 +1,11 @@
-//! Reads a trace in whichever format its content shows, and finds the traces in a folder.
+//! Reads a trace in whichever format its content shows.
 
-use std::collections::BTreeSet;
-use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
 
-use gpuscope_trace::{Fault, FileError, FileErrorKind, Trace, xspace};
+use gpuscope_trace::{Fault, FileErrorKind, Trace, xspace};
 
 use crate::unpack::{Counted, Encoding, GZIP_MAGIC, Gunzip, peek};
-use crate::{kineto, limits, xprof};
-
-/// Deep enough for XProf's layout inside a folder for each job.
-const FOLDER_DEPTH: usize = 6;
+use crate::{kineto, limits};
 
 /// Reads XSpace or Kineto JSON, plain or gzipped. `input` may be a pipe, which fails to seek.
 pub fn read(input: &mut (impl Read + Seek + Send)) -> Result<Trace, Fault> {
@@ -76,58 +70,4 @@ fn foreign(head: &[u8]) -> Fault {
         FileErrorKind::Foreign,
         format_args!("not a trace: it is {what}"),
     )
-}
-
-/// The files under `folder` that may be the traces of one job, in the order of their numbers.
-pub fn candidates(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
-    let mut files = Vec::new();
-    walk(folder, FOLDER_DEPTH, &mut files)?;
-    drop_copies(&mut files);
-    let folders = xspace_folders(&files);
-    let is_run = |run: &&PathBuf| run.parent().is_some_and(|runs| runs.ends_with(xprof::RUNS));
-    let runs = folders.iter().filter(is_run);
-    let names: BTreeSet<_> = runs.clone().map(|run| run.file_name()).collect();
-    if let (2.., Some(last)) = (names.len(), runs.max_by_key(|run| run.file_name())) {
-        let (count, last) = (names.len(), last.display());
-        let cause = format_args!("the folder holds {count} runs; name one, such as {last}");
-        return Err(Fault::new(FileErrorKind::Foreign, cause).in_file(folder));
-    }
-    // Shorter first puts rank2 before rank10.
-    files.sort_by_cached_key(|file| (file.as_os_str().len(), file.clone()));
-    Ok(files)
-}
-
-/// JAX saves each host twice. This leaves out the second copies.
-pub fn drop_copies(files: &mut Vec<PathBuf>) {
-    let folders = xspace_folders(files);
-    files.retain(|file| {
-        let name = file.to_string_lossy();
-        let is_copy = name.ends_with(".trace.json.gz") && !name.ends_with(".pt.trace.json.gz");
-        !(is_copy && file.parent().is_some_and(|parent| folders.contains(parent)))
-    });
-}
-
-fn xspace_folders(files: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let is_xspace = |file: &Path| file.to_string_lossy().ends_with(".xplane.pb");
-    let xspaces = files.iter().filter(|file| is_xspace(file));
-    xspaces
-        .filter_map(|file| Some(file.parent()?.to_owned()))
-        .collect()
-}
-
-fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), FileError> {
-    let failed = |error| Fault::from(error).in_file(folder);
-    for entry in fs::read_dir(folder).map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        let path = entry.path();
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        }
-        if entry.file_type().map_err(failed)?.is_dir() && depth > 1 {
-            walk(&path, depth - 1, files)?;
-        } else if path.is_file() {
-            files.push(path);
-        }
-    }
-    Ok(())
 }

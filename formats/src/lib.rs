@@ -4,21 +4,15 @@
 #![forbid(unsafe_code)]
 
 pub mod folded;
+pub mod input;
+pub mod job;
+mod kineto;
+pub mod limits;
 mod names;
+mod out_folder;
+pub mod parquet;
+mod timeline;
+mod unpack;
 pub mod xprof;
 
-#[cfg(feature = "command")]
-pub mod input;
-#[cfg(feature = "command")]
-mod kineto;
-#[cfg(feature = "command")]
-pub mod limits;
-#[cfg(feature = "command")]
-pub mod parquet;
-#[cfg(feature = "command")]
-mod timeline;
-#[cfg(feature = "command")]
-mod unpack;
-
-#[cfg(feature = "command")]
 pub use timeline::{chrome, perfetto};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gpuscope_trace::{FileError, OutputFile, Process, Trace};
 
-use crate::names::{create_folder, file_stem};
+use crate::out_folder::{create_folder, file_stem};
 
 /// The folders between a log folder and its runs.
 pub const RUNS: &str = "plugins/profile";

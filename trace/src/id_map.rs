@@ -1,4 +1,4 @@
-//! A map from range or correlation ids.
+//! A map from ids that mostly lie close together: those of ranges, launches and metadata.
 
 use rustc_hash::FxHashMap;
 
@@ -53,6 +53,14 @@ impl<T: Copy + Default> IdMap<T> {
         }
     }
 
+    /// An empty map that suits ids less than `limit`.
+    pub(crate) fn dense_below(limit: usize) -> Self {
+        Self {
+            dense: vec![T::default(); limit],
+            ..Self::default()
+        }
+    }
+
     /// Sets the value of `id`.
     #[inline]
     pub fn insert(&mut self, id: u64, value: T) {
@@ -63,7 +71,7 @@ impl<T: Copy + Default> IdMap<T> {
     }
 
     /// The value of `id`.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: u64) -> T {
         match self.slot(id) {
             Some(slot) => self.dense[slot],

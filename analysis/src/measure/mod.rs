@@ -1,5 +1,6 @@
-//! Sums a model into rows. Each measure is one pass over the events.
+//! Sums a model into rows.
 
+mod dataflow;
 mod devices;
 mod idle;
 mod ranks;
@@ -10,6 +11,7 @@ mod tiny;
 mod totals;
 mod work;
 
+pub use dataflow::graphs;
 pub use devices::devices;
 pub use idle::{Idle, Setting};
 pub use ranks::{ranks, straggler};

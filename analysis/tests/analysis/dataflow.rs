@@ -1,3 +1,5 @@
+//! The rows of a dataflow graph.
+
 use std::ops::Range;
 
 use gpuscope_analysis::{Report, Timing};

@@ -11,7 +11,7 @@ use gpuscope_trace::{FileError, OutputFile, Stream, Thread, TraceData};
 
 use self::rows::Rows;
 use self::table::Table;
-use crate::names::{create_folder, file_stem};
+use crate::out_folder::{create_folder, file_stem};
 
 /// Queries that run unchanged on DuckDB and Spark, by file name.
 const QUERIES: [(&str, &str); 3] = [

@@ -1,9 +1,7 @@
-//! Decodes events, stats and the metadata that names them.
+//! Decodes events and stats.
 
-use rustc_hash::FxHashMap;
-
-use super::source::{Field, Malformed, Source, Span, damaged, next_field, take_number, take_short};
-use crate::xspace::schema::{entry, event, metadata, stat};
+use super::wire::{Field, Malformed, next_field, take_number, take_short};
+use crate::xspace::schema::{event, stat};
 use crate::{Fault, StrId, Value};
 
 /// A stat's value as the file has it.
@@ -134,67 +132,4 @@ pub fn decode_event<'a>(
         duration_ns: if is_negative { 0 } else { duration_ps / 1000 },
         untimed: untimed || is_negative,
     })
-}
-
-/// What a plane's metadata ids stand for. They are nearly always small.
-pub struct Metadata<T> {
-    dense: Vec<Option<T>>,
-    sparse: FxHashMap<u64, T>,
-}
-
-impl<T: Copy> Metadata<T> {
-    /// Reads the map entries at `spans`. `meaning` turns an id and its name into what is kept.
-    pub fn read(
-        source: &mut Source<'_>,
-        spans: &[Span],
-        mut meaning: impl FnMut(u64, &str) -> T,
-    ) -> Result<Self, Fault> {
-        let mut table = Self {
-            dense: vec![None; 2 * spans.len() + 128],
-            sparse: FxHashMap::default(),
-        };
-        for span in spans {
-            let (id, name) = decode_entry(source.bytes(span.clone())?)?;
-            let value = meaning(id, &String::from_utf8_lossy(name));
-            if id < table.dense.len() as u64 {
-                table.dense[id as usize] = Some(value);
-            } else {
-                table.sparse.insert(id, value);
-            }
-        }
-        Ok(table)
-    }
-
-    #[inline(always)]
-    pub fn get(&self, id: u64) -> Option<T> {
-        if id < self.dense.len() as u64 {
-            self.dense[id as usize]
-        } else {
-            self.sparse.get(&id).copied()
-        }
-    }
-
-    #[inline(always)]
-    pub fn require(&self, id: u64) -> Result<T, Fault> {
-        let found = self.get(id);
-        found.ok_or_else(|| damaged(format_args!("the metadata with id {id} is missing")))
-    }
-}
-
-fn decode_entry(mut bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
-    let (mut id, mut name) = (0, &[][..]);
-    while let Some(field) = next_field(&mut bytes)? {
-        match field {
-            (entry::KEY, Field::Number(key)) => id = key,
-            (entry::VALUE, Field::Bytes(mut value)) => {
-                while let Some(field) = next_field(&mut value)? {
-                    if let (metadata::NAME, Field::Bytes(text)) = field {
-                        name = text;
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    Ok((id, name))
 }

@@ -1,7 +1,8 @@
 //! Reads the lines of another profiler's plane, by XLA's conventions.
 
-use super::event::{Metadata, Raw, decode_event, decode_stat, text_of};
+use super::event::{Raw, decode_event, decode_stat, text_of};
 use super::line_tables::LineTables;
+use super::metadata::Metadata;
 use super::op_path::{LineOps, Op, OpPaths};
 use super::outline::{Line, Plane};
 use super::source::Source;

@@ -4,17 +4,20 @@ mod event;
 mod foreign;
 mod foreign_plane;
 mod line_tables;
+mod metadata;
 mod op_path;
 mod outline;
 mod own;
 mod own_plane;
 mod source;
+mod wire;
 
 use std::io::{Read, Seek, SeekFrom};
 use std::sync::Mutex;
 
 use self::outline::Space;
-use self::source::{Field, Source, header};
+use self::source::Source;
+use self::wire::{Field, header};
 use super::names::MANIFEST_PLANE;
 use super::schema::{plane, space};
 use crate::{Fault, FileErrorKind, Trace};

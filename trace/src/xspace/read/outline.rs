@@ -1,7 +1,8 @@
 //! A first pass over the file that finds its planes and lines. Events come before the metadata
 //! that names them, so they cannot be read in one.
 
-use super::source::{Field, Numbered, Source, Span, take_short};
+use super::source::{Source, Span};
+use super::wire::{Field, Numbered, take_short};
 use crate::xspace::names::RANGE_TREE_PLANE;
 use crate::xspace::schema::{line, plane, space};
 use crate::{Fault, parallel};

@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::event::{Header, Metadata, Raw, decode_event, decode_stat, text_of};
+use super::event::{Header, Raw, decode_event, decode_stat, text_of};
 use super::line_tables::LineTables;
+use super::metadata::Metadata;
 use super::outline::{Line, Plane};
-use super::source::{Source, damaged};
+use super::source::Source;
+use super::wire::damaged;
 use crate::xspace::names::{ESCAPE, Stat, is_reserved};
 use crate::{
     Arg, ArgsId, Counter, DeviceEvent, DeviceEvents, Fault, HostEvent, HostEvents, HostFlags,

@@ -1,4 +1,4 @@
-//! The report on dataflow graphs: each node's run time, each stream's wait, and the latency.
+//! Dataflow graphs: each node's run time, each stream's wait, and the latency.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use gpuscope_trace::graph::{Event, Graph, PROCESS, UNSET};
 use gpuscope_trace::{StrId, TraceData};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::measure::sum;
+use super::{add, sum};
 use crate::{GraphRow, NodeRow, StreamRow, Timing};
 
 pub fn graphs(data: &TraceData) -> Vec<GraphRow> {
@@ -71,7 +71,7 @@ fn nodes(data: &TraceData, graph: &Graph) -> Vec<NodeRow> {
     }
     for run in &graph.runs {
         let (_, gpu_ns) = by_node.entry(run.node).or_default();
-        *gpu_ns = gpu_ns.saturating_add(run.gpu_ns);
+        add(gpu_ns, run.gpu_ns);
     }
     let rows = by_node.into_iter().filter_map(|(node, (runs, gpu_ns))| {
         Some(NodeRow {
