@@ -15,7 +15,6 @@ cargo() {
     shift
     case $task in
     xtask) grep -q "name: \"$1\"" "$CHECKOUT/xtask/src/main.rs" ;;
-    add) "$CARGO" add --offline "$@" ;;
     install) [[ $* == "--locked --path cli" ]] ;;
     build | run | test | doc)
         while [[ $# -gt 0 && $1 != -- ]]; do

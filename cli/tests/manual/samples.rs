@@ -39,7 +39,7 @@ fn check(page: &Page, sample: &Sample, stage: &Stage) -> Result<(), String> {
         "sh" => succeeded(stage.bash(code)),
         _ if is_excerpt(code) => Ok(()),
         "toml" => succeeded(stage.bash(&format!(
-            "cat >>Cargo.toml <<'END'\n{code}END\n\"$CARGO\" generate-lockfile --offline"
+            "cat >>Cargo.toml <<'END'\n{code}END\n\"$CARGO\" generate-lockfile"
         ))),
         "python" if code.starts_with("import nvtx") => succeeded(stage.bash(&format!(
             "gpuscope record -- {}\ngpuscope report gpuscope.xplane.pb | grep '^Steps *10'",
