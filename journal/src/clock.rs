@@ -8,6 +8,9 @@ use crate::ClockPoint;
 /// The clock's rate is first measured over at least this long.
 pub(crate) const FIRST_GAP_NS: u64 = 100_000;
 
+/// Asking for the time panics on bare wasm, so there it stands still.
+const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
+
 /// Reads the cycle counter where it is invariant, and otherwise [`monotonic_ns`].
 #[inline(always)]
 pub fn ticks() -> u64 {
@@ -44,7 +47,10 @@ pub fn monotonic_ns() -> u64 {
 #[cfg(not(unix))]
 pub fn monotonic_ns() -> u64 {
     static ORIGIN: OnceLock<Instant> = OnceLock::new();
-    ORIGIN.get_or_init(Instant::now).elapsed().as_nanos() as u64 + 1
+    if !HAS_CLOCK {
+ return 1;
+ }
+ ORIGIN.get_or_init(Instant::now).elapsed().as_nanos() as u64 + 1
 }
 
 /// What [`monotonic_ns`] read at `instant`.
@@ -66,14 +72,17 @@ pub fn ns_per_tick() -> f64 {
 
 /// Returns once the clock's rate can be measured from `first`.
 pub(crate) fn wait_out_first_gap(first: ClockPoint) {
-    while monotonic_ns() < first.ns + FIRST_GAP_NS {
+    while HAS_CLOCK && monotonic_ns() < first.ns + FIRST_GAP_NS {
         std::hint::spin_loop();
     }
 }
 
 /// Nanoseconds since 1970.
 pub fn unix_ns() -> u64 {
-    let since = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
+    if !HAS_CLOCK {
+ return 0;
+ }
+ let since = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
     since.unwrap_or_default().as_nanos() as u64
 }
 

@@ -36,14 +36,18 @@ impl Fields {
 
     pub fn update(&mut self, recorded: Recorded) {
         for (key, value) in recorded.0.iter() {
-            match (key, value, self.metadata.name()) {
-                ("name" | SYSTEM, ArgValue::Str(text), SYSTEM) => {
-                    self.name = text.to_owned().into();
-                }
-                ("name" | SYSTEM, ArgValue::Str(text), span) => {
-                    self.name = format!("{span}: {text}").into();
-                }
-                _ => self.args.set(key, value),
+            let title = match value {
+                ArgValue::Str(text) if matches!(key, "name" | SYSTEM) => Some(text),
+                _ => None,
+            };
+            match (title, self.metadata.name()) {
+                (Some(text), SYSTEM) => self.name = text.to_owned().into(),
+                (Some(text), span) => self.name = format!("{span}: {text}").into(),
+                (None, _) => {}
+            }
+            // A name that was cut is an argument as well, whose record counts the cut.
+            if title.is_none_or(|text| text.len() > MAX_TEXT_BYTES) {
+                self.args.set(key, value);
             }
             *self.has_begun.get_mut() &= key != STEP;
         }
