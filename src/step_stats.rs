@@ -17,7 +17,7 @@
 mod message;
 mod wire;
 
-use gpuscope_trace::{ArgsId, PathId, ProcessId, StrId, TraceData, Value};
+use gpuscope_trace::{PathId, ProcessId, StrId, TraceData};
 pub use message::{DeviceStepStats, NodeExecStats, StepStats};
 
 use crate::Trace;
@@ -47,7 +47,7 @@ pub fn collect(trace: &Trace, collector: &mut impl Collector) {
         collector.save_thread_name(&device, thread_id, &thread.name);
         for event in thread.events.iter() {
             let node = NodeExecStats {
-                timeline_label: arguments(data, event.args),
+                timeline_label: data.arg_texts(event.args).join(","),
                 thread_id,
                 ..node(data, event.name, event.start_ns, event.duration_ns)
             };
@@ -96,20 +96,6 @@ fn node(data: &TraceData, name: StrId, start_ns: i64, duration_ns: u64) -> NodeE
         all_end_rel_nanos: duration_ns,
         ..NodeExecStats::default()
     }
-}
-
-fn arguments(data: &TraceData, args: ArgsId) -> String {
-    let pairs = data.args[args].iter().map(|arg| {
-        let value: &dyn std::fmt::Display = match &arg.value {
-            Value::Int(value) => value,
-            Value::Uint(value) => value,
-            Value::Float(value) => value,
-            Value::Bool(value) => value,
-            Value::Str(text) => &&data.strings[*text],
-        };
-        format!("{}={value}", &data.strings[arg.key])
-    });
-    pairs.collect::<Vec<_>>().join(",")
 }
 
 fn scope(data: &TraceData, path: PathId) -> String {

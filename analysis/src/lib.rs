@@ -26,3 +26,4 @@ pub use rows::{
     CopyRow, DeviceRow, Finding, GraphRow, IdleCause, IdleRow, KernelRow, LossRow, NodeRow,
     RankRow, ScopeRow, Straggler, StreamRow, Timing, Totals, TracerRow,
 };
+pub use units::time;

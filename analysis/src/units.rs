@@ -16,6 +16,7 @@ fn scaled(value: u64, step: f64, units: &[&str]) -> String {
     format!("{value:.decimals$} {}", units[unit])
 }
 
+/// A duration in three figures, as reports write it.
 pub fn time(ns: u64) -> String {
     scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
 }

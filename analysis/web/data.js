@@ -18,6 +18,7 @@ import { byId } from "gpuscope/dom.js";
  * @property {Finding[]} findings
  * @property {Table[]} tables
  * @property {[parent: number, name: number][]} scopes Parents come first, and 0 is the root.
+ * @property {number} unattributed
  * @property {[scope: number, name: number, ns: number][]} work
  * @property {{origin_ns: number, left_out: number, tracks: PackedTrack[]}} timeline
  * @property {[full: string, short: string | null][]} texts

@@ -21,11 +21,14 @@ function buildTree() {
     parent.ns += child.ns;
     child.parent = parent;
   };
+  /** @type {Frame} */
+  const unattributed = { name: page.unattributed, ns: 0, isWork: false, children: [] };
   for (const [scope, name, ns] of page.work)
-    adopt(scopes[scope], { name, ns, isWork: true, children: [] });
+    adopt(scope === 0 ? unattributed : scopes[scope], { name, ns, isWork: true, children: [] });
+  adopt(scopes[0], unattributed);
   for (let scope = scopes.length - 1; scope > 0; scope--)
     adopt(scopes[page.scopes[scope][0]], scopes[scope]);
-  for (const scope of scopes) scope.children.sort((a, b) => b.ns - a.ns);
+  for (const scope of [...scopes, unattributed]) scope.children.sort((a, b) => b.ns - a.ns);
   return scopes[0];
 }
 

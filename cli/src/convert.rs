@@ -92,6 +92,11 @@ impl Format {
     }
 }
 
+/// Whether the extension of `path` is that of a format other than XSpace.
+pub fn is_named_as_export(path: &Path) -> bool {
+    !matches!(Format::of(path), None | Some(Format::Xspace))
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let out = args.output.as_path();
     let format = args.format.or_else(|| Format::of(out)).with_context(|| {

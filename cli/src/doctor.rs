@@ -184,7 +184,8 @@ fn write_text(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
                 writeln!(out, "  tried   {path}: {problem}")?;
             }
         }
-        for device in &finding.devices {
+        let devices = finding.devices.iter();
+        for device in devices.filter(|device| !finding.detail.contains(*device)) {
             writeln!(out, "  device  {device}")?;
         }
         for check in &finding.checks {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use gpuscope_journal::{clock, spool};
 use gpuscope_session::Spool;
 use gpuscope_trace::{OutputFile, Trace, TraceBuilder};
@@ -22,7 +22,7 @@ use self::folders::{LibraryFolder, SpoolFolder};
 pub use self::leftovers::read_spool;
 use self::program::{Event, Program};
 use self::pruning::Pruner;
-use crate::{args, output, report};
+use crate::{args, convert, output, report};
 
 /// How long the processes that outlive the program get to finish.
 const STRAGGLER_WAIT: Duration = Duration::from_secs(1);
@@ -74,6 +74,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    refuse_other_formats(&args.output)?;
     OutputFile::check(&args.output)?;
     let library = LibraryFolder::create()?;
     let spool = SpoolFolder::create(args.spool.as_deref())?;
@@ -144,6 +145,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         0 => own_code,
         code => code,
     }))
+}
+
+/// A trace under a name such as `run.html` would open in nothing.
+fn refuse_other_formats(output: &Path) -> anyhow::Result<()> {
+    let maker = match output {
+        _ if report::is_named_as_one(output) => "report",
+        _ if convert::is_named_as_export(output) => "convert",
+        _ => return Ok(()),
+    };
+    let output = output.display();
+    bail!(
+        "{output}: record writes only XSpace; record to run.xplane.pb, then run `gpuscope {maker} run.xplane.pb -o {output}`"
+    )
 }
 
 struct Recording<'a> {

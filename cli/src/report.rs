@@ -56,6 +56,11 @@ impl Format {
     }
 }
 
+/// Whether the extension of `path` is that of a form of the report.
+pub fn is_named_as_one(path: &Path) -> bool {
+    Format::of(path).is_some()
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = args
         .output

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use gpuscope::report::ReportOptions;
 use gpuscope::{Report, Trace};
 use gpuscope_testkit::drivers::{self, Driver};
 use gpuscope_testkit::{TIME_LIMIT, repository, run, run_within};
@@ -53,9 +54,19 @@ fn the_wgpu_recipe_charges_each_dispatch_to_its_span() {
         (vec!["step"], 5, 25),
         (vec!["step", "attention"], 5, 15),
         (vec!["step", "mlp"], 5, 10),
+        (vec!["step", "reset"], 5, 0),
         (vec!["step", "submit"], 5, 0),
     ];
     assert_eq!(rows, expected);
+    assert!(report.scope(&["step", "reset"]).unwrap().copy_ns > 0);
+    let split = Report::with_options(&trace, &ReportOptions::default().split("mlp"));
+    assert!(
+        split
+            .hints
+            .concat()
+            .contains("`step > mlp` stays in one row"),
+        "{split}"
+    );
     let kernels = report.kernels.iter().map(|row| (&*row.name, row.count));
     assert_eq!(Vec::from_iter(kernels), [("double", 25)]);
     assert_eq!(report.steps.unwrap().count, 5);

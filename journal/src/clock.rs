@@ -48,9 +48,9 @@ pub fn monotonic_ns() -> u64 {
 pub fn monotonic_ns() -> u64 {
     static ORIGIN: OnceLock<Instant> = OnceLock::new();
     if !HAS_CLOCK {
- return 1;
- }
- ORIGIN.get_or_init(Instant::now).elapsed().as_nanos() as u64 + 1
+        return 1;
+    }
+    ORIGIN.get_or_init(Instant::now).elapsed().as_nanos() as u64 + 1
 }
 
 /// What [`monotonic_ns`] read at `instant`.
@@ -80,9 +80,9 @@ pub(crate) fn wait_out_first_gap(first: ClockPoint) {
 /// Nanoseconds since 1970.
 pub fn unix_ns() -> u64 {
     if !HAS_CLOCK {
- return 0;
- }
- let since = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
+        return 0;
+    }
+    let since = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
     since.unwrap_or_default().as_nanos() as u64
 }
 

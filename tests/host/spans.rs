@@ -77,8 +77,9 @@ fn fields_become_the_name_and_arguments() {
 
         let huge = traced(host_only(), |_| {
             info_span!("huge", values = ?["é"; 1000]).in_scope(|| ());
+            info_span!("system", name = "n".repeat(2000)).in_scope(|| ());
         });
-        assert_eq!(losses(&huge), [("text_truncated", 1)]);
+        assert_eq!(losses(&huge), [("text_truncated", 2)]);
     });
 }
 

@@ -11,6 +11,16 @@ pub(crate) const MAX_IMPORTED_DEPTH: usize = 512;
 /// Files that round times to microseconds let a scope outlast its parent by this much.
 const ROUNDING_NS: i64 = 1_000;
 
+/// How the tracers' details begin in another profiler's trace.
+const IMPORTED: &str = "read from";
+
+impl TraceData {
+    /// Whether another profiler recorded it.
+    pub fn is_imported(&self) -> bool {
+        (self.tracer("host")).is_some_and(|host| host.detail.starts_with(IMPORTED))
+    }
+}
+
 impl HostKind {
     /// What a call to the CUDA or HIP API stands for, if `name` is such a call.
     pub fn of_api_call(name: &str) -> Option<Self> {
@@ -80,7 +90,7 @@ impl TraceBuilder {
         let last_end_ns = self.last_end_ns().unwrap_or(0).max(0).unsigned_abs();
         self.duration_ns = self.duration_ns.max(last_end_ns);
 
-        let detail = format!("read from {format}");
+        let detail = format!("{IMPORTED} {format}");
         self.add_tracer(TracerStatus::new("host", TracerState::Traced, &detail));
         let timed = self.streams.iter().map(|stream| stream.events.len() as u64);
         let launches = timed.sum::<u64>() + self.losses.work();

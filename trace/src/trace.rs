@@ -5,8 +5,8 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use crate::{
-    ArgTable, Device, DeviceEvent, HostEvent, LossCause, Losses, PathId, PathTable, Process,
-    Stream, StringTable, Thread, TracerState, TracerStatus,
+    Arg, ArgTable, ArgsId, Device, DeviceEvent, HostEvent, LossCause, Losses, PathId, PathTable,
+    Process, Stream, StringTable, Thread, TracerState, TracerStatus, Value,
 };
 
 /// Everything that one profile recorded.
@@ -86,7 +86,7 @@ impl TraceData {
     }
 
     /// A test of whether a scope's arguments mark it as [continued](crate::CONTINUED).
-    pub fn is_continued(&self) -> impl Fn(crate::ArgsId) -> bool {
+    pub fn is_continued(&self) -> impl Fn(ArgsId) -> bool {
         let key = self.strings.find(crate::CONTINUED);
         move |args| key.is_some_and(|key| self.args.get(args, key).is_some())
     }
@@ -129,6 +129,23 @@ impl TraceData {
     pub fn path_names(&self, path: PathId) -> Vec<&str> {
         let names = self.paths.names(path).into_iter();
         names.map(|name| &self.strings[name]).collect()
+    }
+
+    /// A value as people read it.
+    pub fn value_text(&self, value: Value) -> String {
+        match value {
+            Value::Int(value) => value.to_string(),
+            Value::Uint(value) => value.to_string(),
+            Value::Float(value) => value.to_string(),
+            Value::Bool(value) => value.to_string(),
+            Value::Str(value) => self.strings[value].to_owned(),
+        }
+    }
+
+    /// Each argument of a list, as `key=value`.
+    pub fn arg_texts(&self, list: ArgsId) -> Vec<String> {
+        let text = |arg: &Arg| format!("{}={}", &self.strings[arg.key], self.value_text(arg.value));
+        self.args[list].iter().map(text).collect()
     }
 
     /// The status of the tracer called `name`.

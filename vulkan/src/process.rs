@@ -9,7 +9,7 @@ use gpuscope_trace::TracerState;
 use crate::capture::Capture;
 use crate::device::Device;
 
-const NOT_SEEN: &str = "the program opened no Vulkan device through gpuscope::vulkan or the layer";
+const NOT_SEEN: &str = "the program opened no Vulkan device through gpuscope";
 
 struct Process {
     capture: Option<Arc<Capture>>,

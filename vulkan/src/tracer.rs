@@ -12,10 +12,15 @@ use crate::{process, wait};
 /// How long stopping waits for work in flight.
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 
+const CURE: &str = "use gpuscope::vulkan::load() in place of ash::Entry::load(), or with a library \
+    that loads Vulkan by itself, such as wgpu, start no session and run under `gpuscope record`";
+
 /// Times the work of every Vulkan device that is made through the wrapper.
 #[derive(Default)]
 pub struct VulkanTracer {
     capture: Option<Arc<Capture>>,
+    /// Whether the session is the program's own, and not that of `gpuscope record`.
+    is_linked: bool,
 }
 
 impl Profiler for VulkanTracer {
@@ -24,6 +29,7 @@ impl Profiler for VulkanTracer {
     }
 
     fn start(&mut self, context: &Context) -> Result<(), ProfilerError> {
+        self.is_linked = context.settings().spool.is_none();
         // Otherwise it stays ready, in case the program finds a device after all.
         if context.settings().strict
             && process::devices().is_empty()
@@ -72,7 +78,12 @@ impl Profiler for VulkanTracer {
         let names = self.capture.as_ref().map(|capture| capture.device_names());
         match names.filter(|names| !names.is_empty()) {
             Some(names) => (TracerState::Traced, names.join(", ")),
-            None => process::obstacle(),
+            None => match process::obstacle() {
+                (TracerState::NotAttached, why) if self.is_linked => {
+                    (TracerState::NotAttached, format!("{why}; {CURE}"))
+                }
+                obstacle => obstacle,
+            },
         }
     }
 }

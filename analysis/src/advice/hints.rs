@@ -1,13 +1,18 @@
 //! Says what the trace lacks, and how to get it.
 
 use gpuscope_trace::{PathId, TraceData, TracerState, Value, WorkKind};
+use rustc_hash::FxHashSet;
 
+use crate::measure::sum;
 use crate::model::Model;
 use crate::units::{counted, ratio, share};
 use crate::{Report, ScopeRow};
 
 /// The share of kernels in one place that looks like a library launching late.
 const MOST: f64 = 0.9;
+
+/// The share of kernel time in no scope that wants an explanation, if there is a sure one.
+const NOTABLE: f64 = 0.05;
 
 const LATE_LAUNCH_CURE: &str = "some libraries launch late or from threads of their own. With wgpu \
     or vulkano, pass gpuscope::label() to their debug labels, which wgpu sends only with \
@@ -32,26 +37,40 @@ pub fn warnings(model: &Model<'_>, report: &Report) -> Vec<String> {
 pub fn hints(model: &Model<'_>, report: &Report) -> Vec<String> {
     let totals = &report.totals;
     let hint = if totals.timed() == 0 {
-        no_work(report)
+        no_work(model.data, report)
     } else if report.scopes.is_empty() {
         Some(no_scopes(model.data).to_owned())
     } else {
-        mostly_unattributed(model, report).or_else(|| under_one_leaf(model.data, report))
+        in_no_scope(model, report).or_else(|| under_one_leaf(model.data, report))
     };
-    hint.into_iter().collect()
+    hint.into_iter()
+        .chain(nameless_kernels(report))
+        .chain(unsplit_work(model, report))
+        .collect()
 }
 
-fn no_work(report: &Report) -> Option<String> {
+fn no_work(data: &TraceData, report: &Report) -> Option<String> {
     let tracers = report.tracers.iter();
-    let mut devices = tracers.filter(|tracer| !matches!(&*tracer.name, "host" | "dataflow"));
+    let devices = tracers.filter(|tracer| !matches!(&*tracer.name, "host" | "dataflow"));
+    let states = Vec::from_iter(devices.map(|tracer| tracer.state));
     let hint = if report.totals.lost > 0 {
         return None;
-    } else if devices.clone().next().is_none() {
-        "This trace has no GPU data."
-    } else if devices.any(|tracer| tracer.state == TracerState::Traced) {
+    } else if data.is_imported() {
+        "The file has no GPU data. PyTorch records some only with ProfilerActivity.CUDA among the \
+         profiler's activities."
+    } else if states.contains(&TracerState::Traced) {
         "The GPU was traced, and the program launched nothing on it while recording was on."
-    } else {
+    } else if states.contains(&TracerState::Yielded) {
+        "The GPU work is in the trace that `gpuscope record` writes."
+    } else if states.contains(&TracerState::NotAttached) {
+        "No GPU was traced, so this says nothing about GPU time. Each tracer's line says why."
+    } else if !states.is_empty() {
         "No GPU was traced, so this says nothing about GPU time. `gpuscope doctor` checks the set-up."
+    } else if data.tracer("host").is_some() {
+        "This trace has no GPU data. A session traces a GPU only with the feature `cuda` or `vulkan`. \
+         With wgpu, start no session, and run the program under `gpuscope record`."
+    } else {
+        "This trace has no GPU data."
     };
     Some(hint.to_owned())
 }
@@ -62,13 +81,14 @@ fn no_scopes(data: &TraceData) -> &'static str {
          torch.autograd.profiler.emit_nvtx():` to get one for each operator and record_function."
     } else {
         "This run has no scopes. Mark your code with gpuscope::scope!, NVTX ranges or Vulkan debug \
-         labels to see which part caused the GPU time."
+         labels to see which part caused the GPU time. Spans of `tracing` need gpuscope::tracing::layer()."
     }
 }
 
-fn mostly_unattributed(model: &Model<'_>, report: &Report) -> Option<String> {
+fn in_no_scope(model: &Model<'_>, report: &Report) -> Option<String> {
     let totals = &report.totals;
-    if ratio(totals.unattributed_ns, totals.kernel_ns) <= 0.5 {
+    let unattributed = ratio(totals.unattributed_ns, totals.kernel_ns);
+    if unattributed <= NOTABLE {
         return None;
     }
     let streams = model.data.streams.iter().enumerate();
@@ -81,8 +101,10 @@ fn mostly_unattributed(model: &Model<'_>, report: &Report) -> Option<String> {
     });
     let cure = if unseen.count() as u64 * 2 > totals.unattributed_kernels {
         "their launches are not in the trace, as when work was queued before recording began."
-    } else {
+    } else if unattributed > 0.5 {
         LATE_LAUNCH_CURE
+    } else {
+        return None;
     };
     let share = share(totals.unattributed_ns, totals.kernel_ns);
     Some(format!(
@@ -115,4 +137,31 @@ fn under_one_leaf(data: &TraceData, report: &Report) -> Option<String> {
             share(leaf.kernels, report.totals.kernels),
         )
     })
+}
+
+/// The Vulkan tracer's last resort is `shader`, with a digest.
+fn nameless_kernels(report: &Report) -> Option<String> {
+    let rows = report.kernels.iter();
+    let nameless = rows.filter(|row| row.name.split(' ').next() == Some("shader"));
+    let ns = sum(nameless.map(|row| row.total_ns));
+    (ratio(ns, report.totals.kernel_ns) > 0.5).then(|| {
+        "The kernels called `shader` have no names. Name each pipeline with \
+         vkSetDebugUtilsObjectNameEXT, or in wgpu with its `label`."
+            .to_owned()
+    })
+}
+
+/// A row with work and no call, beside the rows that its scope was split into.
+fn unsplit_work(model: &Model<'_>, report: &Report) -> Option<String> {
+    let rows = report.scopes.iter().take_while(|_| model.is_split);
+    let split: FxHashSet<_> = (rows.clone())
+        .filter_map(|row| Some(row.path.name().split_once('[')?.0))
+        .collect();
+    let mut uncalled = rows.filter(|row| row.count == 0 && row.kernels > 0);
+    let row = uncalled.find(|row| split.contains(row.path.name()))?;
+    Some(format!(
+        "The work of `{}` stays in one row: --split does not reach through gpuscope::label() or a \
+         ScopeHandle, which carry names and no arguments.",
+        row.path.brief()
+    ))
 }

@@ -92,6 +92,14 @@ fn head(diff: &Diff) -> Vec<Field> {
     };
     let compared = format!("{base} against {new}; times are for {unit}");
     fields.push(Field::new("Compared", Tone::Plain, compared));
+    let terms = match diff.per {
+        Unit::Run => "GPU time includes copies.",
+        Unit::Step | Unit::Frame => {
+            "GPU time includes copies, and goes by the faster half of the steps or frames; the mean \
+             has all but the first. Work outside them is spread over them."
+        }
+    };
+    fields.push(Field::new("Compared", Tone::Quiet, terms));
     let note = match diff.base_runs.min(diff.new_runs) {
         1 => Some(
             "With one run a side, noise is judged from the spread within the run. This is weaker, \

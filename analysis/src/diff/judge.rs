@@ -14,6 +14,9 @@ const CORROBORATED_CHANCE: f64 = 0.05;
 /// The gate watches rows with at least this share of the GPU time.
 const MIN_SHARE: f64 = 0.01;
 
+/// Times further apart than this factor are not called the same, whatever the noise.
+const MAX_SAME: f64 = 1.25;
+
 /// A row's figure in each run, those of BASE first.
 type Row = [Option<Figure>];
 
@@ -57,6 +60,7 @@ fn verdict([before, after]: [Estimate; 2], margin: Option<f64>) -> Verdict {
         Some(margin) if after.ns > before.ns * margin => Verdict::Slower,
         Some(margin) if after.ns * margin < before.ns => Verdict::Faster,
         None if after.ns != before.ns => Verdict::Unclear,
+        _ if size([before, after]) > MAX_SAME * before.ns.min(after.ns) => Verdict::Unclear,
         _ => Verdict::Same,
     }
 }

@@ -107,7 +107,7 @@ pub enum Verdict {
     Faster,
     /// It is within the noise.
     Same,
-    /// There are too few measurements to know the noise.
+    /// There are too few measurements to know the noise, or it hides a large change.
     Unclear,
     /// No run before had this row.
     New,

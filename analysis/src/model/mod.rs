@@ -13,8 +13,7 @@ use gpuscope_trace::{PathId, TraceData, parallel};
 
 pub use index::{HostRef, Origins};
 pub use kernel_names::KernelNames;
-#[cfg(feature = "command")]
-pub use split::value_text;
+
 use timeline::Timeline;
 
 use crate::path::Names;
@@ -38,6 +37,8 @@ pub struct Model<'a> {
     /// The scope of each device event, by stream.
     pub work: Vec<Cow<'a, [PathId]>>,
     pub inherited_kernels: u64,
+    /// Whether any name to split by was found.
+    pub is_split: bool,
     /// The names to split by that no scope or argument has.
     pub unmatched_splits: Vec<String>,
     /// For each thread, the one whose scopes it inherits.
@@ -72,6 +73,7 @@ impl<'a> Model<'a> {
             host: placement.host,
             work: placement.work,
             inherited_kernels,
+            is_split: unmatched_splits.len() < options.split.len(),
             unmatched_splits,
             callers,
             timelines: vec![OnceLock::new(); data.threads.len()],

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use gpuscope_trace::{
     DeviceEvent, HostEvent, HostEvents, HostKind, PathId, PathTable, Place, StrId, TraceData,
-    Value, WorkFlags,
+    WorkFlags,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -94,7 +94,7 @@ impl Splitter<'_> {
                     suffix,
                     "[{}={}]",
                     &strings[key],
-                    value_text(self.data, value)
+                    self.data.value_text(value)
                 )
             } else if key == name {
                 let seen = parent.children.entry(name).or_default();
@@ -109,16 +109,6 @@ impl Splitter<'_> {
             return name;
         }
         names.strings.intern(&(strings[name].to_owned() + &suffix))
-    }
-}
-
-pub fn value_text(data: &TraceData, value: Value) -> String {
-    match value {
-        Value::Int(value) => value.to_string(),
-        Value::Uint(value) => value.to_string(),
-        Value::Float(value) => value.to_string(),
-        Value::Bool(value) => value.to_string(),
-        Value::Str(value) => data.strings[value].to_owned(),
     }
 }
 

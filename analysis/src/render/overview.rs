@@ -48,8 +48,13 @@ fn tracers(report: &Report) -> Vec<Field> {
             _ => Tone::Quiet,
         };
         let mut text = format!("{} {}", tracer.name, tracer.state.name().replace('_', " "));
-        if !tracer.detail.is_empty() {
-            text += &format!(": {}", tracer.detail);
+        // Where another back end has the work, the cure after the cause is only noise.
+        let detail = match (tone, tracer.detail.split_once("; ")) {
+            (Tone::Quiet, Some((cause, _))) if tracer.state != TracerState::Yielded => cause,
+            _ => &tracer.detail,
+        };
+        if !detail.is_empty() {
+            text += &format!(": {detail}");
         }
         Field::new("Tracers", tone, text)
     });
@@ -156,7 +161,9 @@ fn figures(report: &Report) -> Vec<Field> {
         .map(|(number, noun, ns)| format!("{} in {}", counted(number, noun), time(ns)))
         .collect();
     if let [device] = devices.as_slice() {
-        work.extend((device.peak_memory_bytes).map(|peak| format!("peak memory {}", bytes(peak))));
+        work.extend(
+            (device.peak_memory_bytes).map(|peak| format!("peak device memory {}", bytes(peak))),
+        );
         if !device.name.is_empty() {
             lines.push(("GPU", device.name.clone()));
         }

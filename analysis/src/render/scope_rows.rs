@@ -5,6 +5,7 @@ use crate::measure::sum;
 use crate::units::{count, time};
 use crate::{Report, ScopeRow, Totals};
 
+pub const UNATTRIBUTED: &str = "(unattributed)";
 const HOST_COLUMNS: usize = 3;
 const COLUMNS: [(&str, u8); 8] = [
     ("Calls", 3),
@@ -76,11 +77,7 @@ impl<'a> ScopeRows<'a> {
     pub fn unattributed(&self) -> Option<Row> {
         let totals = self.totals;
         let (kernels, ns) = (totals.unattributed_kernels, totals.unattributed_ns);
-        let mut row = self.work(
-            "(unattributed)",
-            kernels,
-            [ns, ns, totals.unattributed_copy_ns],
-        );
+        let mut row = self.work(UNATTRIBUTED, kernels, [ns, ns, totals.unattributed_copy_ns]);
         row.cells[HOST_COLUMNS] = Cell::count(kernels);
         row.tone = if kernels > 0 {
             Tone::Warning

@@ -295,3 +295,11 @@ fn broken_host_events_count_against_all_events_and_not_against_gpu_work() {
     assert!(refusals(2).is_empty());
     assert_eq!(refusals(3)[0], "`run` lost 1.5% of its events");
 }
+
+#[test]
+fn a_large_change_within_the_noise_is_not_called_the_same() {
+    let side = |times: [i64; 2]| times.map(|ns| run(|p| p.kernel("gemm", 0, 0..ns)));
+    let verdict = |new| kernel(&Diff::new(&side([100, 300]), &side(new), None), "gemm").verdict;
+    assert_eq!(verdict([200, 600]), Verdict::Unclear);
+    assert_eq!(verdict([110, 310]), Verdict::Same);
+}

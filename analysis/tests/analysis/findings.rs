@@ -213,5 +213,40 @@ fn not_traced_is_not_idle() {
         Report::new(&builder.build()).hints.concat()
     };
     assert!(hint(TracerState::NotAttached).starts_with("No GPU was traced"));
+    assert!(!hint(TracerState::NotAttached).contains("doctor"));
+    assert!(hint(TracerState::Absent).contains("doctor"));
+    assert!(hint(TracerState::Yielded).contains("`gpuscope record` writes"));
     assert!(hint(TracerState::Traced).contains("launched nothing"));
+}
+
+#[test]
+fn a_trace_of_the_host_alone_is_told_what_its_maker_lacked() {
+    let (mut own, mut imported) = (TraceBuilder::new(), TraceBuilder::new());
+    own.add_tracer(TracerStatus::new("host", TracerState::Traced, ""));
+    imported.describe_import("Kineto JSON");
+    let [own, imported] = [own, imported].map(|it| Report::new(&it.build()).hints.concat());
+    assert!(own.contains("the feature `cuda` or `vulkan`"), "{own}");
+    assert!(imported.contains("ProfilerActivity.CUDA"), "{imported}");
+}
+
+#[test]
+fn a_lesser_share_in_no_scope_is_explained_only_if_its_launches_are_missing() {
+    let hint = |is_launch_kept: bool| {
+        let report = report(|p| {
+            p.work("gemm", 0, 0..30, |event| {
+                event.correlation *= u64::from(is_launch_kept)
+            });
+            p.scope("step", 10..20, |p| p.kernel("gemm", 11, 30..100));
+        });
+        report.hints.concat()
+    };
+    assert!(hint(false).contains("30.0% of the time: their launches are not in the trace"));
+    assert_eq!(hint(true), "");
+}
+
+#[test]
+fn nameless_kernels_are_told_how_to_get_names() {
+    let hint = |name| report(|p| p.scope("step", 0..10, |p| p.kernel(name, 1, 2..3))).hints;
+    assert!(hint("shader a1b9dfc1")[0].contains("vkSetDebugUtilsObjectNameEXT"));
+    assert_eq!(hint("shaders_pass"), [""; 0]);
 }

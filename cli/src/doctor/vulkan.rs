@@ -1,6 +1,6 @@
 //! The Vulkan self-test, on the most capable device.
 
-use std::time::Duration;
+use gpuscope_analysis::time;
 
 use gpuscope::{Scope, scope};
 use gpuscope_workload::{Gpu, Stir};
@@ -21,10 +21,12 @@ pub fn examine() -> anyhow::Result<Finding> {
     let count = PAIRS * SUBMITS;
     let dispatches = [("a", "light", count), ("b", "heavy", count)];
     finding.check_work("dispatches come back", &trace, "submits", &dispatches);
-    let [light, heavy] =
-        ["light", "heavy"].map(|name| Duration::from_nanos(shortest_ns(&trace, name)));
-    let detail =
-        format!("{LIGHT_ROUNDS} rounds read {light:.1?}, and {HEAVY_ROUNDS} read {heavy:.1?}");
+    let [light, heavy] = ["light", "heavy"].map(|name| shortest_ns(&trace, name));
+    let detail = format!(
+        "{LIGHT_ROUNDS} rounds read {}, and {HEAVY_ROUNDS} read {}",
+        time(light),
+        time(heavy)
+    );
     finding.check("times are right", 2 * light < heavy, detail);
     finding.check_clock(&trace);
     finding.check_losses(&trace);

@@ -79,6 +79,8 @@ fn an_unwritable_output_or_spool_is_refused_before_the_program_runs() {
     for (option, path) in [
         ("-o", "missing/run.pb"),
         ("-o", "tmp"),
+        ("-o", "run.html"),
+        ("-o", "run.pftrace"),
         ("--spool", "file/spool"),
     ] {
         let refused = bench.run(&format!("{option} {path}"), &["touch", "ran"]);

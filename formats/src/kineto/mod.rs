@@ -73,7 +73,7 @@ pub fn read(input: impl Read) -> Result<Trace, Fault> {
 }
 
 fn not_a_trace() -> Fault {
-    let cause = "not a trace: it looks like JSON, but holds no trace events";
+    let cause = "not a trace: it begins as JSON does, but holds no trace events";
     Fault::new(FileErrorKind::Foreign, cause)
 }
 

@@ -23,6 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for step in 0..5 {
         let _step = info_span!("step", step).entered();
         let mut encoder = device.create_command_encoder(&Default::default());
+        info_span!("reset").in_scope(|| kernel.reset(&mut encoder));
         info_span!("attention").in_scope(|| kernel.encode(&mut encoder, 3));
         info_span!("mlp").in_scope(|| kernel.encode(&mut encoder, 2));
 
@@ -36,6 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 struct Kernel {
     pipeline: wgpu::ComputePipeline,
     bindings: wgpu::BindGroup,
+    values: wgpu::Buffer,
 }
 
 impl Kernel {
@@ -51,7 +53,7 @@ impl Kernel {
         let values = device.create_buffer(&wgpu::BufferDescriptor {
             label: None,
             size: u64::from(GROUPS) * 64 * 4,
-            usage: wgpu::BufferUsages::STORAGE,
+            usage: wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_DST,
             mapped_at_creation: false,
         });
         let bindings = device.create_bind_group(&wgpu::BindGroupDescriptor {
@@ -62,7 +64,17 @@ impl Kernel {
                 resource: values.as_entire_binding(),
             }],
         });
-        Self { pipeline, bindings }
+        Self {
+            pipeline,
+            bindings,
+            values,
+        }
+    }
+
+    fn reset(&self, encoder: &mut wgpu::CommandEncoder) {
+        encoder.push_debug_group(&gpuscope::label());
+        encoder.clear_buffer(&self.values, 0, None);
+        encoder.pop_debug_group();
     }
 
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, dispatches: u32) {

@@ -9,7 +9,7 @@ use crate::measure::add;
 use crate::model::Model;
 use crate::render::document::{Field, Table, Tone};
 use crate::render::names::{printable, shorten_kernel};
-use crate::render::scope_rows::ScopeRows;
+use crate::render::scope_rows::{ScopeRows, UNATTRIBUTED};
 use crate::render::{overview, tables};
 use crate::units::{count, share, time};
 use crate::{Finding, Report};
@@ -26,6 +26,8 @@ pub struct Page<'a> {
     tables: Vec<PageTable>,
     /// The parent and name of each scope. The first is the root, and the rest are the report's rows.
     scopes: Vec<(u32, u32)>,
+    /// What the flame graph calls the work in no scope.
+    unattributed: u32,
     /// The scope, name and summed duration of the work in the flame graph.
     work: Vec<(u32, u32, u64)>,
     timeline: Timeline,
@@ -131,6 +133,7 @@ impl<'a> Page<'a> {
             findings: &report.findings,
             tables: page_tables(report, &mut numbers),
             scopes,
+            unattributed: numbers.text(UNATTRIBUTED),
             work: work(model, &mut numbers),
             timeline,
             texts: numbers.into_texts(),

@@ -18,7 +18,7 @@ use gpuscope_trace::{ArgsId, HostKind, ProcessId, TraceData, WorkKind};
 use serde::Serialize;
 
 use super::page::Numbers;
-use crate::model::{Model, value_text};
+use crate::model::Model;
 use crate::render::tables::DEVICE_ID_CHARS;
 
 /// What a browser opens in a few seconds. Events that start later are left out, and counted.
@@ -200,11 +200,8 @@ impl Packer<'_, '_> {
         if list == ArgsId::NONE {
             return 0;
         }
-        let data = self.model.data;
-        let args = data.args[list].iter();
-        let args =
-            args.map(|arg| format!("{}={}", &data.strings[arg.key], value_text(data, arg.value)));
-        self.numbers.text(&Vec::from_iter(args).join(", "))
+        self.numbers
+            .text(&self.model.data.arg_texts(list).join(", "))
     }
 
     /// Packs a track. `describe` gives an event's start, end, four next numbers and launch.
