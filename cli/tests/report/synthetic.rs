@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::support::{report_json, rows, synthetic};
 
+/// Enough for the file to be read and measured on several threads.
+const KERNELS: u64 = 25_000;
+
 fn by_name(table: &Value, row: impl Fn(&Value) -> (String, Value)) -> BTreeMap<String, Value> {
     rows(table).iter().map(row).collect()
 }
@@ -18,11 +21,11 @@ fn named(row: &Value) -> (String, Value) {
 #[test]
 fn kernel_and_scope_totals_are_the_generators() {
     let folder = tempfile::tempdir().unwrap();
-    let (file, truth) = synthetic(folder.path(), 5000);
+    let (file, truth) = synthetic(folder.path(), KERNELS);
     let report = report_json(&file, &[]);
 
     let totals = &report["totals"];
-    assert_eq!(totals["kernels"], 5000);
+    assert_eq!(totals["kernels"], KERNELS);
     assert_eq!(totals["kernel_ns"], truth["kernel_ns"]);
     assert_eq!(totals["copies"], truth["copies"]);
     assert_eq!(totals["unattributed_kernels"], 0);
