@@ -26,6 +26,7 @@ const FORWARDED_LEVEL: u32 = 2;
 
 static STATE: ForkSafeMutex<State> = ForkSafeMutex::new(
     State {
+        changes: 0,
         generation: 0,
         recorder: None,
         tool: None,
@@ -43,6 +44,8 @@ static STATE: ForkSafeMutex<State> = ForkSafeMutex::new(
 
 #[derive(Clone, Debug)]
 pub(crate) struct State {
+    /// The gate's high half. Kept here, since loom overlooks a race with a store that follows a load.
+    changes: u32,
     /// Odd while annotations are enabled. A thread that finds it changed forgets its open scopes.
     pub generation: u64,
     pub recorder: Option<Recorder>,
@@ -87,10 +90,11 @@ impl State {
     }
 }
 
-fn publish(state: &State) {
+fn publish(state: &mut State) {
     // Never 0, as in `UNPROBED`, nor all ones, which threads use for a word that matches no gate.
-    let changes = (word() >> 32) % u64::from(u32::MAX - 1) + 1;
-    GATE.store(changes << 32 | u64::from(state.level()), Relaxed);
+    state.changes = state.changes % (u32::MAX - 1) + 1;
+    let word = u64::from(state.changes) << 32 | u64::from(state.level());
+    GATE.store(word, Relaxed);
 }
 
 /// Whether a scope of that level is wanted now. Off, this is all that a scope costs.
@@ -128,7 +132,7 @@ pub(crate) fn change<T>(change: impl FnOnce(&mut State) -> T) -> T {
     let mut state = STATE.lock();
     (state.tool, state.is_orphaned) = (tool, false);
     let value = change(&mut state);
-    publish(&state);
+    publish(&mut state);
     value
 }
 
